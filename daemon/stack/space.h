@@ -1,0 +1,58 @@
+/*
+ * Turns registers and a copy of stack memory into a `struct stack`. A `struct space` is the code
+ * that one process has mapped. It keeps those files open, and a stack keeps what it needs of them,
+ * so that frames resolve after the process has died or the file was deleted.
+ */
+#pragma once
+
+#include "event/stack.h"
+
+#define UNWIND_REGISTERS 33
+
+/* One executable mapping. */
+struct code_mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	uint64_t device;
+	uint64_t inode; /* 0 for anonymous code and the vDSO */
+	const char *path;
+};
+
+/* Pieces of a thread's memory, copied by a probe. */
+struct memory_piece {
+	uint64_t address;
+	uint32_t size;
+	const uint8_t *bytes;
+};
+
+struct stack_sample {
+	uint64_t pc;
+	uint64_t registers[UNWIND_REGISTERS]; /* by DWARF number */
+	/* Frames up to this one are the watched function's own, and are left out. 0 for a crash. */
+	uint64_t return_address;
+	uint64_t frame; /* the stack pointer at the watched function's first instruction */
+	const struct memory_piece *pieces;
+	size_t piece_count;
+	/* What bpf/python.h captured for this call, or NULL. */
+	const struct python_frames *python;
+};
+
+/* The open files, shared by all spaces. */
+struct module_cache;
+struct space;
+
+struct module_cache *module_cache_new(void);
+/* Stacks may outlive both the cache and their space. */
+void module_cache_free(struct module_cache *cache);
+
+struct space *space_new(struct module_cache *cache, int32_t pid);
+struct space *space_fork(struct space *parent, int32_t pid);
+void space_free(struct space *space);
+/* Replaces the mappings, sorted by address, and opens new files through /proc/PID/map_files. */
+void space_update(struct space *space, const struct code_mapping *mappings, size_t count);
+
+/* Both return a reference that the caller drops. Equal stacks of one space are one object. */
+struct stack *space_unwind(struct space *space, const struct stack_sample *sample);
+/* A truncated stack of one frame. This runs for nearly every call, so it is one hash lookup. */
+struct stack *space_caller(struct space *space, uint64_t return_address);
