@@ -1,0 +1,63 @@
+"""Fixtures for every test, the cmocka programs as tests, and the closing count."""
+
+import resource
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+from harness import cmocka, process  # noqa: E402
+
+
+def pytest_configure(config):
+    # Many of the programs crash on purpose.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
+def pytest_collect_file(parent, file_path):
+    if file_path.parent.name == "unit" and file_path.name.endswith("_test.c"):
+        return cmocka.Program.from_parent(parent, path=file_path)
+    return None
+
+
+def pytest_unconfigure(config):
+    process.end_processes()
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if not reporter or config.option.collectonly or config.option.help:
+        return
+
+    def count(*outcomes):
+        return sum(len(reporter.stats.get(outcome, [])) for outcome in outcomes)
+
+    passed, failed, skipped = count("passed"), count("failed", "error"), count("skipped", "xfailed")
+    reporter.write_line(f"{passed} passed, {failed} failed, {skipped} skipped")
+
+
+@pytest.fixture(autouse=True)
+def _end_processes():
+    """Those of a fixture with a wider scope are started before this one, and stay."""
+    before = len(process.started)
+    yield
+    process.end_processes(keep=before)
+
+
+@pytest.fixture(scope="session")
+def libcuda_575():
+    return harness.real_libcuda(575)
+
+
+@pytest.fixture(scope="session")
+def libcuda_595():
+    return harness.real_libcuda(595)
+
+
+@pytest.fixture(scope="session", params=[575, 595])
+def real_libcuda(request):
+    """The path of each driver's libcuda.so.1 in turn."""
+    return harness.real_libcuda(request.param)
+
+
+@pytest.fixture(scope="session")
+def cuda_toolkit():
+    return harness.cuda_toolkit()
