@@ -15,7 +15,7 @@ enum stop_result {
 struct session_options {
 	const struct api *api;
 	const char *output; /* may have %h, %p, %r and %j; NULL for `default_fd` */
-	int default_fd;
+	int default_fd;     /* -1 for no report at all, where only the observers matter */
 	const char *record;
 	const char *suppressions;
 	const char *restored_from;
@@ -27,7 +27,12 @@ struct session_options {
 	/* Optional, from the tracer: see checker_options.suspect, and --on-fault stop. */
 	void (*suspect)(void *tracer, int32_t pid, uint64_t handle, uint64_t size, bool released);
 	enum stop_result (*stop)(void *tracer, int32_t pid, int32_t tid);
-	void *tracer;
+	void *tracer; /* not used once session_close() is called */
+	/* Optional. Sees each event before the checker does, those of earlier runs too. */
+	struct event_sink event_observer;
+	/* Optional. Sees each finding that is neither suppressed nor a repeat. */
+	struct finding_sink finding_observer;
+	bool gather; /* see printer_options */
 };
 
 struct session_totals {
@@ -47,6 +52,13 @@ struct session;
 int session_open(const struct session_options *options, struct session **session);
 /* Has the form of event_sink.event. A tick also flushes the recording. */
 void session_event(void *session, const struct event *event);
+/*
+ * The same for the history of an earlier run, such as a state file's. It reaches the checker and
+ * the recording, but is not counted or shown, and gives no finding, now or in a replay.
+ */
+void session_past_event(void *session, const struct event *event);
+/* Feeds it recordings, merged by time. Fails as record_read_files() does. */
+int session_replay(struct session *session, const char *const *paths, size_t count);
 struct checker *session_checker(struct session *session);
 /* Settles the last verdicts, writes the summary and frees the session. */
 void session_close(struct session *session, struct session_totals *totals);
