@@ -9,7 +9,11 @@
 #define PLAN_MAX_PARAMETERS 8 /* in registers: 6 on x86-64, 8 on aarch64 */
 #define PLAN_MAX_ENTRIES    4
 #define PLAN_MAX_EXITS      32
-#define PLAN_MAX_STORES     2
+#define PLAN_MAX_STORES     4
+#define PLAN_MAX_CALLERS    3
+
+/* For `wanted`: nothing is read through a parameter at the return, so only the result matters. */
+#define PLAN_NO_OUTPUTS (1U << PLAN_MAX_PARAMETERS)
 
 enum machine {
 	MACHINE_X86_64,
@@ -20,15 +24,20 @@ enum location_kind {
 	LOCATION_UNKNOWN,
 	LOCATION_CONSTANT, /* offset */
 	LOCATION_REGISTER, /* reg + offset */
-	LOCATION_MEMORY,   /* *(reg + offset) */
+	LOCATION_MEMORY,   /* *(reg + offset) + addend */
+	LOCATION_INDIRECT, /* *(*(reg + offset) + inner) + addend */
 };
 
 /* A value, in terms of the state just before the probed instruction runs. */
 struct location {
 	enum location_kind kind;
-	uint8_t reg;   /* by DWARF number */
-	uint8_t width; /* only this many low bytes are right; the rest read as 0 */
+	uint8_t reg; /* by DWARF number */
+	/* The last read is this wide, and the sum is cut to it. A wider parameter is unknown. */
+	uint8_t width;
+	bool is_signed; /* the bytes above `width` repeat its top bit; otherwise they are 0 */
 	int64_t offset;
+	int32_t inner;
+	int32_t addend;
 };
 
 enum guard_kind {
@@ -54,19 +63,36 @@ struct entry_probe {
 	struct location parameters[PLAN_MAX_PARAMETERS];
 };
 
-/* A write that the function makes between the probe and its return. */
+/*
+ * A write that the function makes between the probe and its return, oldest first. The address is
+ * always known. If the value is not, or the write covers an output in part, that output is unknown.
+ */
 struct pending_store {
 	struct location address;
 	struct location value;
 	uint8_t width;
 };
 
-/* One address appears twice, with opposite guards, when both ways of a branch lead to a return. */
+/* The 8 bytes at frame + offset must be `address`, moved by the file's load bias. */
+struct caller_check {
+	int32_t offset;
+	uint64_t address;
+};
+
+/*
+ * Several exits may share an address, with each other and with an entry, which then comes first.
+ * An exit counts if both guards and all its caller checks hold, and at most one of a plan does.
+ */
 struct exit_probe {
 	uint64_t address;
 	struct guard guard;
-	struct location frame; /* equal to the entry's frame, also in a function that was called */
-	struct location result;
+	struct guard second_guard;
+	/* In a function that was called last: tells that call from earlier calls to it. */
+	uint8_t caller_count;
+	struct caller_check callers[PLAN_MAX_CALLERS];
+	bool early;             /* a call that cannot be followed still runs before the return */
+	struct location frame;  /* equal to the entry's frame, also in a function that was called */
+	struct location result; /* may be unknown at one exit and known at the others */
 	uint8_t store_count;
 	struct pending_store stores[PLAN_MAX_STORES];
 	bool stores_unknown; /* some other write, not to the stack, could not be evaluated */
@@ -85,12 +111,14 @@ struct plan {
 /* Machine code by virtual address, as a file has it. */
 struct code {
 	enum machine machine;
-	/* The bytes at `address`, and how many follow in that segment; NULL if it is not code. */
+	/* The bytes at `address` (a whole instruction at least), until the next read; or NULL. */
 	const uint8_t *(*read)(const void *context, uint64_t address, size_t *size);
 	/* The bounds of the function that holds `address`, from the unwind tables. */
 	bool (*bounds)(const void *context, uint64_t address, uint64_t *start, uint64_t *end);
 	/* The symbol that a GOT slot binds to, and its address if this file defines it, or 0. */
 	const char *(*import)(const void *context, uint64_t slot, uint64_t *defined_at);
+	/* Copies constant data, for jump tables. */
+	bool (*copy)(const void *context, uint64_t address, void *buffer, size_t size);
 	const void *context;
 };
 
