@@ -2,7 +2,7 @@
 F ?= $(shell find $(wildcard bpf cli daemon demo tests) -name '*.[ch]' -o -name '*.cc')
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!.*[/ ](ba)?sh$$' --exclude-dir=.git --exclude-dir=build \
 	--exclude-dir=$(notdir $(BUILD)) .)
-TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS)
+TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS) -Itests/standin/include
 TIDY_BPF_FLAGS = -target bpf -O2 -D__TARGET_ARCH_x86 -I. -Ibpf -Ivmlinux -Idaemon \
 	-idirafter /usr/include/$(shell $(CC) -dumpmachine)
 TIDY_TARGETS = $(addprefix tidy/,$(filter %.c %.cc,$(wildcard $(F))))
@@ -25,7 +25,7 @@ lint-tidy: $$(TIDY_TARGETS)
 
 # It prints a count of the warnings in system headers even when it has nothing to say.
 tidy/bpf/%: TIDY_FLAGS = $(TIDY_BPF_FLAGS)
-tidy/%.cc: TIDY_FLAGS = -I.
+tidy/%.cc: TIDY_FLAGS = -I. -Itests/standin/include
 tidy/%: % | $$(GENERATED)
 	@said=$$(clang-tidy --quiet $< -- $(TIDY_FLAGS) 2>&1) || { printf '%s\n' "$$said"; exit 1; }
 

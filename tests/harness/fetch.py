@@ -16,6 +16,8 @@ CUDA_COMPAT = {575: "12.9.1", 595: "13.2.0"}
 def cached(name: str, fill: Callable[[Path], None]) -> Path:
     """The folder CACHE/name. `fill` makes it, unless it already did so to the end."""
     folder = CACHE / name
+    if (folder / ".complete").exists():  # The guest cannot write the lock.
+        return folder
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -13,7 +13,7 @@ from typing import Callable, TypeVar
 T = TypeVar("T")
 
 # Only a failing test waits this long.
-TIMEOUT = float(os.environ.get("TEST_TIMEOUT", 60))
+TIMEOUT = float(os.environ.get("TEST_TIMEOUT", 240 if "IN_GUEST" in os.environ else 60))
 SANITIZER_REPORT = re.compile(r"ERROR: (Address|Leak)Sanitizer|: runtime error: ")
 
 started: list["Process"] = []
