@@ -5,6 +5,7 @@
 #pragma once
 
 #include "record/decoder.h"
+#include "record/progress.h"
 
 struct record_read_options {
 	const struct api *api;
@@ -17,6 +18,8 @@ struct record_read_options {
 	/* Optional: reading ends early once this is true. */
 	const bool *stop;
 	bool progress; /* show it, if stderr is a terminal and the reading takes long */
+	/* Optional: shows it with this, which the sinks clear before they print. */
+	struct progress *shared_progress;
 };
 
 struct record_read_totals {

@@ -1,0 +1,18 @@
+/* A running 64-bit hash, for tables that keep a hash in place of the thing itself. */
+#pragma once
+
+#include "base/base.h"
+
+static inline uint64_t hash_number(uint64_t hash, uint64_t value)
+{
+	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL + 1;
+	return hash ^ hash >> 29;
+}
+
+/* NULL counts as empty. */
+static inline uint64_t hash_text(uint64_t hash, const char *text)
+{
+	while (text && *text)
+		hash = hash_number(hash, (unsigned char)*text++);
+	return hash_number(hash, 0);
+}
