@@ -36,6 +36,7 @@ struct member_options {
 	const char *host;
 	/* A collector's output. A finding must be in its file by the time that this returns. */
 	struct finding_sink findings;
+	struct event_sink losses; /* an EVENT_LOSS for whatever a collector could not see */
 };
 
 struct member;
