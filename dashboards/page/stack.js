@@ -1,0 +1,50 @@
+// The card for one mark: who, when, and the stack.
+import { html } from "./dom.js";
+import { actorName, clockTime, frameName, frameSource, joined, resultName } from "./format.js";
+import { glyph } from "./timeline.js";
+
+/**
+ * How many inner frames two stacks share before they part; 0 if they never do.
+ * @param {Frame[]} one
+ * @param {Frame[]} other
+ */
+export function sharedFrames(one = [], other = []) {
+  /** @param {Frame} frame */
+  const place = (frame) => `${frameName(frame)} ${frameSource(frame)}`;
+  return Math.max(0, one.findIndex((frame, depth) => other[depth] && place(frame) !== place(other[depth])));
+}
+
+/**
+ * @param {Step} step
+ * @param {number} shared inner frames that are also in the stack shown beside this one
+ */
+export function stackList(step, shared = 0) {
+  const frames = step.stack ?? [];
+  if (!frames.length) return html("p", { class: "muted" }, "No stack was recorded.");
+  const rows = frames.map((frame, depth) =>
+    html("li", { class: depth < shared ? "same" : shared && depth === shared ? "parting" : undefined, title: frame.address },
+      html("span", { class: "depth" }, `#${depth}`),
+      html("span", { class: "function" }, frameName(frame)),
+      html("span", { class: "source" },
+        frame.python && html("span", { class: "chip" }, "Python"),
+        frameSource(frame),
+        !frame.python && frame.function && frame.module && html("span", { class: "module" }, frame.module))));
+  return html("div", {},
+    html("ol", { class: "stack" }, ...rows),
+    shared > 0 && html("p", { class: "muted" }, `The two stacks part at frame #${shared}.`),
+    step.truncated && html("p", { class: "muted" }, "Outer frames were not kept. --stacks full keeps them."));
+}
+
+/**
+ * @param {Mark} mark
+ * @param {number} shared as for stackList
+ */
+export function markCard(mark, shared) {
+  const { step } = mark;
+  const call = joined([step.fn, step.handle && `on ${step.handle}`, step.ret !== undefined && `= ${resultName(step)}`], " ");
+  return html("section", { class: "card step", id: mark.fault ? "fault-stack" : "mark-stack" },
+    html("h3", {}, glyph(mark.phase), mark.label, html("code", {}, call)),
+    html("p", { class: "muted" }, joined([actorName(step), step.time && clockTime(step.time)], " · ")),
+    step.detail && html("p", {}, step.detail),
+    stackList(step, shared));
+}
