@@ -51,6 +51,8 @@ struct space *space_fork(struct space *parent, int32_t pid);
 void space_free(struct space *space);
 /* Replaces the mappings, sorted by address, and opens new files through /proc/PID/map_files. */
 void space_update(struct space *space, const struct code_mapping *mappings, size_t count);
+/* False for code that was mapped since the last update. */
+bool space_covers(const struct space *space, uint64_t address);
 
 /* Both return a reference that the caller drops. Equal stacks of one space are one object. */
 struct stack *space_unwind(struct space *space, const struct stack_sample *sample);

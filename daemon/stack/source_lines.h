@@ -1,0 +1,9 @@
+/* Reads the line table and the tree of inlined calls for one address. */
+#pragma once
+
+#include "stack/symbols.h"
+
+#include <elfutils/libdw.h>
+
+/* Fills from 1 to INLINE_LIMIT zeroed places, whose strings the caller frees. */
+size_t source_lines_lookup(Dwarf *dwarf, uint64_t address, struct source_place *places);

@@ -1,0 +1,123 @@
+#include "stack/space.h"
+
+#include "stack/captured.h"
+#include "stack/machine.h"
+#include "stack/module.h"
+
+struct space {
+	struct module_cache *cache;
+	int32_t pid;
+	struct process_view *view;
+	struct code_map map;
+	struct stack_table table;
+};
+
+struct space *space_new(struct module_cache *cache, int32_t pid)
+{
+	struct space *space = must_calloc(1, sizeof(*space));
+
+	space->cache = cache;
+	space->pid = pid;
+	space->view = process_view_new(pid);
+	return space;
+}
+
+struct space *space_fork(struct space *parent, int32_t pid)
+{
+	struct space *space = space_new(parent->cache, pid);
+
+	space->map.count = parent->map.count;
+	space->map.ranges = must_calloc(parent->map.count, sizeof(*space->map.ranges));
+	for (size_t i = 0; i < parent->map.count; i++) {
+		space->map.ranges[i] = parent->map.ranges[i];
+		module_hold(space->map.ranges[i].module);
+	}
+	return space;
+}
+
+static void code_map_free(struct code_map *map)
+{
+	for (size_t i = 0; i < map->count; i++)
+		module_drop(map->ranges[i].module);
+	free(map->ranges);
+}
+
+void space_free(struct space *space)
+{
+	if (!space)
+		return;
+	stack_table_clear(&space->table);
+	code_map_free(&space->map);
+	process_view_drop(space->view);
+	free(space);
+}
+
+static bool same_mapping(const struct code_range *range, const struct code_mapping *mapping)
+{
+	return range && range->start == mapping->start && range->end == mapping->end &&
+	       range->offset == mapping->offset && range->inode == mapping->inode;
+}
+
+void space_update(struct space *space, const struct code_mapping *mappings, size_t count)
+{
+	struct code_map map = { must_calloc(count, sizeof(*map.ranges)), count };
+	bool modules_changed = false;
+
+	process_view_refresh(space->view);
+	for (size_t i = 0; i < count; i++) {
+		const struct code_mapping *mapping = &mappings[i];
+		const struct code_range *old = code_map_find(&space->map, mapping->start);
+		struct code_range *range = &map.ranges[i];
+
+		if (same_mapping(old, mapping)) {
+			*range = *old;
+			module_hold(range->module);
+			continue;
+		}
+		*range = (struct code_range){
+			.start = mapping->start,
+			.end = mapping->end,
+			.offset = mapping->offset,
+			.inode = mapping->inode,
+			.module = module_get(space->cache, space->view, space->pid, mapping),
+		};
+		range->bias = module_bias(range->module, mapping);
+		modules_changed |= range->module || (old && old->module);
+	}
+	/* An address that was seen before may now mean something else. */
+	if (modules_changed)
+		stack_table_clear(&space->table);
+	code_map_free(&space->map);
+	space->map = map;
+}
+
+bool space_covers(const struct space *space, uint64_t address)
+{
+	return code_map_find(&space->map, address);
+}
+
+struct stack *space_unwind(struct space *space, const struct stack_sample *sample)
+{
+	struct native_stack native;
+	struct site_list list;
+
+	unwind(&space->map, sample, &native);
+	list.truncated = native.truncated;
+	list.count = native.count;
+	for (size_t i = 0; i < native.count; i++)
+		list.sites[i] = (struct site){
+			.address = native.frames[i].pc,
+			.kind = native.frames[i].exact ? SITE_EXACT : SITE_RETURN,
+		};
+	return stack_table_intern(&space->table, &list, &space->map, space->view);
+}
+
+struct stack *space_caller(struct space *space, uint64_t return_address)
+{
+	struct site_list list;
+
+	list.truncated = true;
+	list.count = 1;
+	list.sites[0] = (struct site){ .address = return_address & RETURN_ADDRESS_MASK };
+	return stack_table_intern(&space->table, &list, &space->map, space->view);
+}
