@@ -38,6 +38,7 @@ enum api_arg_flag {
  */
 struct api_arg {
 	const char *name;
+	const char *alias; /* its name in another version of the header, or NULL */
 	uint8_t parameter; /* its position in the C signature, from 0 */
 	uint8_t derefs;
 	uint8_t width;
@@ -46,6 +47,10 @@ struct api_arg {
 	/* With ARG_BLOCK: block_size bytes, times the earlier argument `count_arg` unless -1. */
 	uint16_t block_size;
 	int8_t count_arg;
+	/* Unless -1, it means something only for some values of this argument: see api_meaningful.
+	 */
+	int8_t condition_arg;
+	uint32_t condition_values; /* a bit for each value; bit 31 stands for all from 31 up */
 };
 
 enum api_result {
@@ -65,6 +70,10 @@ enum api_function_flag {
 	FUNCTION_ENTRY_ONLY = 1 << 3,
 	/* Acts on the process that its first argument names, and may come from any process. */
 	FUNCTION_CHECKPOINT = 1 << 4,
+	/* Understood in a recording, but never probed: a hot query, or one that is only a read. */
+	FUNCTION_UNPROBED = 1 << 5,
+	/* Some argument has a condition. */
+	FUNCTION_CONDITIONAL = 1 << 6,
 };
 
 /*
@@ -116,6 +125,8 @@ const struct api_function *api_find_export(const struct api *api, enum api_libra
 
 /* The index in `args`, or -1. */
 int api_arg_index(const struct api_function *function, const char *name);
+/* `known`, without the arguments that the other arguments of this call make meaningless. */
+uint32_t api_meaningful(const struct api_function *function, const uint64_t *args, uint32_t known);
 bool api_succeeded(const struct api_function *function, int64_t ret);
 /* "CUDA_ERROR_INVALID_VALUE", "EINVAL" and the like, or NULL. */
 const char *api_error_name(const struct api_function *function, int64_t ret);
