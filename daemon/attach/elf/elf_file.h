@@ -12,7 +12,10 @@ struct elf_file;
 struct elf_file *elf_file_open(int fd);
 void elf_file_close(struct elf_file *file);
 
-/* These two read only a few headers, because they run for every library that a process maps. */
+/*
+ * These two read only a few headers, because they run for every library that a process maps.
+ * Each gives NULL if the file has none.
+ */
 const char *elf_file_soname(struct elf_file *file);
 const char *elf_file_build_id(struct elf_file *file); /* in hex */
 

@@ -1,0 +1,191 @@
+/* The entry probe: the first emulated instruction that runs exactly once in each call. */
+#include "attach/place/planner.h"
+#include "attach/place/run.h"
+
+#include <stdlib.h>
+
+#define MAX_PROLOGUE_INSNS 256
+
+/* The registers at the probe, which are what its locations must be given in. */
+static struct location relative_to_register(const struct run *run, const struct value *wanted)
+{
+	struct location best = { .kind = LOCATION_UNKNOWN };
+
+	for (uint8_t reg = REG_GENERAL_COUNT; reg-- > 0;) {
+		struct value value = run->registers[reg];
+		uint8_t width = value.width;
+		int64_t distance;
+
+		value.width = 8;
+		value.is_signed = false;
+		if (!value_distance(wanted, &value, &distance) || distance != (int32_t)distance ||
+		    width < best.width || (width == best.width && (distance || !best.offset)))
+			continue;
+		best = (struct location){
+			.kind = LOCATION_REGISTER, .reg = reg, .width = width, .offset = distance
+		};
+	}
+	return best;
+}
+
+/* Where the value that `reg` had at the function's start is now: in a register, or spilled. */
+static struct location find_initial(const struct run *run, uint8_t reg)
+{
+	const struct value wanted = value_at(reg, 0);
+	struct location best = relative_to_register(run, &wanted);
+
+	for (size_t i = 0; i < run->write_count && best.width < 8; i++) {
+		const struct write *write = &run->writes[i];
+		struct location place = relative_to_register(run, &write->address);
+		struct operand slot = operand_memory(place.reg, place.offset, write->width);
+		struct value value = run_read(run, &slot);
+
+		if (place.width == 8 && value.base == reg && !value.loads && !value.offsets[0] &&
+		    value.width > best.width) {
+			best = place;
+			best.kind = LOCATION_MEMORY;
+			best.width = value.width;
+		}
+	}
+	return best;
+}
+
+static bool add_entry(const struct run *run, uint64_t address, unsigned wanted, struct plan *plan)
+{
+	const struct abi *abi = run->abi;
+	const struct value frame = value_at(BASE_FRAME, 0);
+	struct entry_probe *entry = &plan->entries[plan->entry_count++];
+
+	entry->address = address;
+	entry->frame = relative_to_register(run, &frame);
+	if (abi->link == REG_NONE) {
+		entry->return_address = entry->frame;
+		entry->return_address.kind = LOCATION_MEMORY;
+	} else {
+		entry->return_address = find_initial(run, abi->link);
+	}
+	for (size_t i = 0; i < abi->parameter_count; i++) {
+		entry->parameters[i] = find_initial(run, abi->parameters[i]);
+		if (entry->parameters[i].kind == LOCATION_UNKNOWN && (wanted >> i & 1))
+			plan->shortfall = "an argument is gone by the first emulated instruction";
+	}
+	return entry->frame.width == 8 && entry->return_address.width == 8;
+}
+
+static void refuse(struct plan *plan, const char *why)
+{
+	plan->entry_count = 0;
+	plan->shortfall = why;
+}
+
+/* Marks what can run after `node`, and returns the mark. */
+static unsigned mark_later(struct graph *graph, struct node *node)
+{
+	unsigned mark = ++graph->last_mark;
+	struct node **pending = must_calloc(HASH_COUNT(graph->nodes) + 1, sizeof(*pending));
+	size_t count = 0;
+
+	for (pending[count++] = node; count;) {
+		for (const struct edge *edge = pending[--count]->out; edge; edge = edge->next_out) {
+			if (edge->to->mark != mark)
+				pending[count++] = edge->to;
+			edge->to->mark = mark;
+		}
+	}
+	free(pending);
+	return mark;
+}
+
+/* Whether every call meets `node` before it returns or calls anything. */
+static bool comes_first(struct graph *graph, struct node *node)
+{
+	struct node *current = graph->start;
+	unsigned mark = ++graph->last_mark;
+	bool found_more = true;
+
+	current->mark = mark;
+	while (found_more) {
+		found_more = false;
+		for (current = graph->nodes; current; current = current->hh.next) {
+			if (current->mark != mark || current == node)
+				continue;
+			if (!current->out || current->insn.flow == FLOW_CALL)
+				return false;
+			for (const struct edge *edge = current->out; edge; edge = edge->next_out) {
+				found_more |= edge->to->mark != mark;
+				edge->to->mark = mark;
+			}
+		}
+	}
+	return true;
+}
+
+/* The function begins with a loop: go past it, with what the facts still know there. */
+static void place_after_loop(struct planner *planner, struct graph *graph, unsigned wanted,
+			     struct plan *plan)
+{
+	struct node *node = graph->nodes;
+	struct run run;
+
+	for (size_t tried = 0; node && tried < MAX_PROLOGUE_INSNS; tried++, node = node->hh.next) {
+		if (!node->insn.emulated || !comes_first(graph, node) ||
+		    mark_later(graph, node) == node->mark)
+			continue;
+		run_start(&run, planner->abi);
+		for (uint8_t reg = 0; reg < REG_GENERAL_COUNT; reg++) {
+			struct fact fact = node->facts.registers[reg];
+
+			if (fact.kind == FACT_STACK)
+				run.registers[reg] = value_at(BASE_FRAME, fact.offset);
+			else
+				run.registers[reg].base =
+					fact.kind == FACT_INITIAL ? fact.offset : BASE_UNKNOWN;
+		}
+		if (add_entry(&run, node->insn.address, wanted, plan))
+			return;
+		break;
+	}
+	refuse(plan, "its first emulated instruction is in a loop");
+}
+
+/* A push or a frame that is still to be built rules a loop out, without reading any further. */
+static bool is_in_loop(struct planner *planner, uint64_t function, const struct insn *insn)
+{
+	struct graph *graph;
+	struct node *node;
+
+	if (planner->x86 && insn->flow == FLOW_NEXT && insn->op_count)
+		return false;
+	graph = graph_of(planner, function);
+	HASH_FIND(hh, graph->nodes, &insn->address, sizeof(insn->address), node);
+	return node && mark_later(graph, node) == node->mark;
+}
+
+void entry_place(struct planner *planner, uint64_t function, unsigned wanted, struct plan *plan)
+{
+	const struct code *code = planner->code;
+	uint64_t address = function, start, end;
+	struct insn insn;
+	struct run run;
+
+	if (!code->bounds(code->context, function, &start, &end))
+		end = UINT64_MAX;
+	else if (start != function && !planner_is_boundary(planner, function))
+		end = 0;
+	run_start(&run, planner->abi);
+	run.registers[planner->abi->stack_pointer] = value_at(BASE_FRAME, 0);
+	for (int count = 0;; count++, address += insn.size) {
+		if (count == MAX_PROLOGUE_INSNS || address >= end ||
+		    !planner_decode(planner, address, &insn))
+			return refuse(plan, "its first instructions are not understood");
+		if (insn.emulated)
+			break;
+		if (insn.flow != FLOW_NEXT)
+			return refuse(plan, "it calls or returns before any emulated instruction");
+		run_step(&run, &insn);
+	}
+	if (is_in_loop(planner, function, &insn))
+		place_after_loop(planner, graph_of(planner, function), wanted, plan);
+	else if (!add_entry(&run, address, wanted, plan))
+		refuse(plan, "its frame is lost by the first emulated instruction");
+}

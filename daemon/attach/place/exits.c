@@ -1,0 +1,183 @@
+/*
+ * Exit probes: walks back from each return to the last emulated instruction on every way there.
+ * A call on the way is stepped over if it cannot matter, and is otherwise walked into.
+ */
+#include "attach/place/path.h"
+
+#define MAX_WORK   8192
+#define MAX_GRAPHS 24
+
+struct search {
+	struct planner *planner;
+	struct plan *plan;
+	bool with_outputs;
+	uint8_t max_depth;
+	unsigned work;
+	const char *failure;
+	struct path path;
+};
+
+static const char too_many[] = "it has too many ways to return";
+
+static void walk_from(struct search *search, const struct node *node,
+		      const struct activation *activation);
+
+/* How much an exit leaves unknown. */
+static int blindness(const struct search *search, const struct exit_probe *exit)
+{
+	return 2 * (exit->result.kind == LOCATION_UNKNOWN) +
+	       (search->with_outputs && exit->stores_unknown);
+}
+
+/* The least blind of the exits from `first` on. */
+static int least_blindness(const struct search *search, size_t first)
+{
+	int least = INT32_MAX;
+
+	for (size_t i = first; i < search->plan->exit_count; i++)
+		if (blindness(search, &search->plan->exits[i]) < least)
+			least = blindness(search, &search->plan->exits[i]);
+	return least;
+}
+
+static void add_exits(struct search *search)
+{
+	struct plan *plan = search->plan;
+	struct exit_probe exits[2];
+	size_t count = path_evaluate(search->planner->abi, &search->path, exits);
+
+	if (!count)
+		search->failure = "its frame cannot be found before a return";
+	if (plan->exit_count + count > PLAN_MAX_EXITS)
+		search->failure = too_many;
+	for (size_t i = 0; i < count && !search->failure; i++) {
+		if (!search->with_outputs) {
+			exits[i].stores_unknown |= exits[i].store_count > 0;
+			exits[i].store_count = 0;
+		}
+		plan->exits[plan->exit_count++] = exits[i];
+	}
+}
+
+static bool push_step(struct search *search, const struct node *node,
+		      const struct activation *activation)
+{
+	if (search->path.length == PATH_MAX_STEPS || ++search->work > MAX_WORK)
+		search->failure = "it runs too long after its last emulated instruction";
+	if (search->failure)
+		return false;
+	search->path.steps[search->path.length++] = (struct step){ node, activation };
+	return true;
+}
+
+/* Goes on from `node` itself, which for a call means the moment before it is made. */
+static void walk_through(struct search *search, const struct node *node,
+			 const struct activation *activation)
+{
+	/* A guard cannot tell which way an indirect jump or an unusual branch goes. */
+	if (node->out && node->out->next_out && !(node->insn.emulated && node->insn.taken.kind))
+		search->failure = "a jump table leads straight to a return";
+	if (!push_step(search, node, activation))
+		return;
+	if (node->insn.emulated) {
+		add_exits(search);
+	} else {
+		for (const struct edge *edge = node->in; edge; edge = edge->next_in)
+			walk_from(search, edge->from, activation);
+		if (node == activation->graph->start && activation->caller)
+			walk_through(search, activation->call, activation->caller);
+	}
+	search->path.length--;
+}
+
+static void walk_returns(struct search *search, const struct activation *activation)
+{
+	for (const struct node *node = activation->graph->nodes; node; node = node->hh.next)
+		if (node->insn.flow == FLOW_RETURN || node->is_tail_call)
+			walk_through(search, node, activation);
+}
+
+static const struct graph *graph_to_follow(const struct search *search, const struct node *call,
+					   const struct activation *activation)
+{
+	struct planner *planner = search->planner;
+	const struct graph *graph;
+	size_t count = 0;
+
+	for (graph = planner->graphs; graph; graph = graph->next)
+		count++;
+	if (!planner->x86 || !call->callee.address || call->callee.is_harmless ||
+	    activation->depth == search->max_depth || count >= MAX_GRAPHS ||
+	    call->facts.registers[planner->abi->stack_pointer].kind != FACT_STACK)
+		return NULL;
+	graph = graph_of(planner, call->callee.address);
+	return graph->gap ? NULL : graph;
+}
+
+static void walk_from(struct search *search, const struct node *node,
+		      const struct activation *activation)
+{
+	struct plan *plan = search->plan;
+	size_t first = plan->exit_count;
+	struct activation callee = { .caller = activation, .call = node };
+	int stepping_over;
+
+	if (search->failure)
+		return;
+	walk_through(search, node, activation);
+	if (node->insn.flow != FLOW_CALL || search->failure)
+		return;
+	stepping_over = least_blindness(search, first);
+	if (stepping_over == 0 || !(callee.graph = graph_to_follow(search, node, activation)))
+		return;
+	callee.depth = activation->depth + 1;
+	callee.frame = (uint32_t)activation->frame - sizeof(uint64_t) +
+		       node->facts.registers[search->planner->abi->stack_pointer].offset;
+	plan->exit_count = first;
+	walk_returns(search, &callee);
+	/* With no exits at all, the callee never returns. */
+	if (!search->failure &&
+	    (plan->exit_count == first || least_blindness(search, first) < stepping_over))
+		return;
+	if (search->failure == too_many)
+		return;
+	search->failure = NULL;
+	plan->exit_count = first;
+	walk_through(search, node, activation);
+}
+
+static const char *worst_blindness(const struct search *search)
+{
+	const char *why = NULL;
+
+	for (size_t i = 0; i < search->plan->exit_count; i++) {
+		int blind = blindness(search, &search->plan->exits[i]);
+
+		if (blind >= 2)
+			return "some of its results are made after the last emulated instruction";
+		if (blind)
+			why = "some of its outputs are written after the last emulated instruction";
+	}
+	return why;
+}
+
+void exits_place(struct planner *planner, uint64_t function, bool with_outputs, struct plan *plan)
+{
+	const struct activation root = { .graph = graph_of(planner, function) };
+	struct search search = { .planner = planner, .plan = plan, .with_outputs = with_outputs };
+
+	/* If the callees have too many exits between them, follow them less far. */
+	search.failure = root.graph->gap ? root.graph->gap : too_many;
+	for (int depth = PLAN_MAX_CALLERS; depth >= 0 && search.failure == too_many; depth--) {
+		search.max_depth = depth;
+		search.failure = NULL;
+		search.work = 0;
+		plan->exit_count = 0;
+		walk_returns(&search, &root);
+	}
+	plan->exits_complete = !search.failure;
+	if (search.failure)
+		plan->exit_count = 0;
+	if (!plan->shortfall)
+		plan->shortfall = search.failure ? search.failure : worst_blindness(&search);
+}

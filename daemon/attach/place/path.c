@@ -1,0 +1,218 @@
+#include "attach/place/path.h"
+#include "attach/place/run.h"
+
+#define RETURN_ADDRESS_BYTES 8
+
+static bool may_be_stack(const struct step *step, struct fact fact)
+{
+	if (fact_may_be_stack(fact))
+		return true;
+	/* A callee may have been handed any address that its callers took. */
+	if (fact.kind == FACT_INITIAL && step->activation->caller) {
+		const struct activation *callee = step->activation;
+		const struct step call = { callee->call, callee->caller };
+
+		return may_be_stack(&call, callee->call->facts.registers[fact.offset]);
+	}
+	for (const struct activation *at = step->activation; at->caller; at = at->caller)
+		if (fact.kind == FACT_ANY && at->call->facts.exposed)
+			return true;
+	return false;
+}
+
+/* The facts know things about each register that the path alone does not show. */
+static void learn(struct run *run, const struct step *step)
+{
+	const struct activation *activation = step->activation;
+	const struct facts *facts = &step->node->facts;
+
+	for (uint8_t reg = 0; reg < REG_GENERAL_COUNT; reg++) {
+		struct fact fact = facts->registers[reg];
+		struct value *value = &run->registers[reg];
+
+		if (fact.kind == FACT_STACK)
+			*value = value_at(BASE_FRAME, (int64_t)activation->frame + fact.offset);
+		value->in_file |= fact.kind == FACT_FILE || fact.kind == FACT_IN_FILE;
+		value->may_be_stack = fact.kind != FACT_STACK && may_be_stack(step, fact);
+	}
+	run->exposed = INT32_MAX;
+	for (;; facts = &activation->call->facts, activation = activation->caller) {
+		if (facts->exposed && run->exposed == INT32_MAX)
+			run->exposed = (int64_t)activation->frame + facts->exposed;
+		if (!activation->caller)
+			return;
+	}
+}
+
+static void move_stack_pointer(struct run *run, int distance)
+{
+	uint8_t reg = run->abi->stack_pointer;
+
+	run->registers[reg] =
+		run_read(run, &(struct operand){ distance, OPERAND_SUM, reg, REG_NONE, 8, false });
+}
+
+static void skip_call(struct run *run, const struct node *node, struct exit_probe *exit)
+{
+	run_skip_call(run);
+	exit->early = true;
+	if (node->callee.is_harmless)
+		return;
+	exit->stores_unknown |= facts_pass_pointers(run->abi, &node->facts);
+	run->memory_changed = true;
+	if (run->exposed < run->frame_changed)
+		run->frame_changed = run->exposed;
+	/* The callee may overwrite what the path has stored so far. */
+	for (size_t i = 0; i < run->write_count; i++) {
+		struct write *write = &run->writes[i];
+
+		if (run_is_stack(run, &write->address) &&
+		    write->address.offsets[0] > run->exposed - (int64_t)write->width)
+			write->value.base = BASE_UNKNOWN;
+	}
+}
+
+static void take_step(struct run *run, const struct path *path, size_t index,
+		      struct exit_probe *exit)
+{
+	const struct step *step = &path->steps[index];
+	const struct node *node = step->node;
+	int next_depth = index ? path->steps[index - 1].activation->depth : 0;
+
+	learn(run, step);
+	run_step(run, &node->insn);
+	if (next_depth > step->activation->depth)
+		move_stack_pointer(run, -RETURN_ADDRESS_BYTES);
+	else if (node->insn.flow == FLOW_CALL || node->is_tail_call)
+		skip_call(run, node, exit);
+	if (next_depth < step->activation->depth)
+		move_stack_pointer(run, RETURN_ADDRESS_BYTES);
+}
+
+static struct location frame_by_facts(const struct abi *abi, const struct step *probe)
+{
+	struct location frame = { .kind = LOCATION_UNKNOWN };
+
+	for (uint8_t reg = 0; reg < REG_GENERAL_COUNT; reg++) {
+		struct fact fact = probe->node->facts.registers[reg];
+
+		if (fact.kind == FACT_STACK &&
+		    (frame.kind == LOCATION_UNKNOWN || reg == abi->stack_pointer))
+			frame = (struct location){ .kind = LOCATION_REGISTER,
+						   .reg = reg,
+						   .width = 8,
+						   .offset = -((int64_t)probe->activation->frame +
+							       fact.offset) };
+	}
+	return frame;
+}
+
+/* To make room, stores close to each other become one store of unknown bytes. */
+static bool widen_store(struct pending_store *store, struct value *start, const struct write *write,
+			const struct location *frame)
+{
+	int64_t distance, low, high;
+
+	if (!value_distance(&write->address, start, &distance) || distance < -UINT8_MAX ||
+	    distance > UINT8_MAX)
+		return false;
+	low = distance < 0 ? distance : 0;
+	high = distance + write->width > store->width ? distance + write->width : store->width;
+	if (high - low > UINT8_MAX)
+		return false;
+	if (low)
+		*start = write->address;
+	*store = (struct pending_store){ .address = value_location(start, frame),
+					 .width = high - low };
+	return true;
+}
+
+static bool can_be_output(const struct run *run, const struct write *write)
+{
+	return !run_is_stack(run, &write->address) && !write->address.in_file;
+}
+
+static bool list_stores(const struct run *run, bool widen, struct exit_probe *exit)
+{
+	struct value starts[PLAN_MAX_STORES];
+
+	exit->store_count = 0;
+	for (size_t i = 0; i < run->write_count; i++) {
+		const struct write *write = &run->writes[i];
+		struct pending_store store = { value_location(&write->address, &exit->frame),
+					       value_location(&write->value, &exit->frame),
+					       write->width };
+		size_t count = exit->store_count, slot = widen ? 0 : count;
+
+		if (!can_be_output(run, write))
+			continue;
+		if (store.address.kind == LOCATION_UNKNOWN || !write->width)
+			return false;
+		while (slot < count &&
+		       !widen_store(&exit->stores[slot], &starts[slot], write, &exit->frame))
+			slot++;
+		if (slot < count)
+			continue;
+		if (count == PLAN_MAX_STORES)
+			return false;
+		starts[count] = write->address;
+		exit->stores[exit->store_count++] = store;
+	}
+	return true;
+}
+
+static struct guard guard_of(const struct path *path)
+{
+	const struct insn *insn = &path->steps[path->length - 1].node->insn;
+	const struct guard always = { .kind = GUARD_ALWAYS };
+	uint64_t target = insn->target.offset;
+
+	if (insn->flow != FLOW_BRANCH || target == insn->address + insn->size)
+		return always;
+	if (path->steps[path->length - 2].node->insn.address == target)
+		return insn->taken;
+	return guard_negated(insn->taken);
+}
+
+static bool evaluate(const struct abi *abi, const struct path *path, bool assumption,
+		     struct exit_probe *exit)
+{
+	const struct step *probe = &path->steps[path->length - 1];
+	const struct value frame = value_at(BASE_FRAME, 0);
+	const struct value *stack;
+	struct run run;
+
+	*exit = (struct exit_probe){ .address = probe->node->insn.address,
+				     .guard = guard_of(path),
+				     .frame = frame_by_facts(abi, probe) };
+	for (const struct activation *at = probe->activation; at->caller; at = at->caller)
+		exit->callers[exit->caller_count++] =
+			(struct caller_check){ at->frame,
+					       at->call->insn.address + at->call->insn.size };
+	run_start(&run, abi);
+	run.may_assume = true;
+	run.assumption = assumption;
+	for (size_t i = path->length; i-- > 0;)
+		take_step(&run, path, i, exit);
+
+	/* At the return, the stack pointer is the frame. */
+	stack = &run.registers[abi->stack_pointer];
+	if (exit->frame.kind == LOCATION_UNKNOWN)
+		exit->frame = value_location(stack, &exit->frame);
+	else if (stack->base == BASE_FRAME && !value_equals(stack, &frame))
+		return false;
+	exit->second_guard = run.assumed;
+	exit->result = value_location(&run.registers[abi->result], &exit->frame);
+	if (run.lost_writes || !(list_stores(&run, false, exit) || list_stores(&run, true, exit)))
+		exit->stores_unknown = true;
+	return exit->frame.kind == LOCATION_REGISTER;
+}
+
+size_t path_evaluate(const struct abi *abi, const struct path *path, struct exit_probe exits[2])
+{
+	if (!evaluate(abi, path, false, &exits[0]))
+		return 0;
+	if (exits[0].second_guard.kind == GUARD_ALWAYS)
+		return 1;
+	return evaluate(abi, path, true, &exits[1]) ? 2 : 0;
+}

@@ -1,0 +1,31 @@
+/* One way from an emulated instruction to the function's return, and the exit probe for it. */
+#pragma once
+
+#include "attach/place/planner.h"
+
+#define PATH_MAX_STEPS 192
+
+/* The planned function, or a function that it calls last. */
+struct activation {
+	const struct graph *graph;
+	const struct activation *caller; /* NULL for the planned function */
+	const struct node *call;         /* in the caller */
+	int32_t frame;                   /* its own, from the planned function's */
+	uint8_t depth;
+};
+
+struct step {
+	const struct node *node;
+	const struct activation *activation;
+};
+
+struct path {
+	struct step steps[PATH_MAX_STEPS]; /* backwards: the return is first, and the probe last */
+	size_t length;
+};
+
+/*
+ * Fills in one exit, or two if the result depends on a condition, and returns how many. 0 means
+ * that the frame cannot be found at the probe.
+ */
+size_t path_evaluate(const struct abi *abi, const struct path *path, struct exit_probe exits[2]);
