@@ -1,0 +1,19 @@
+"""A pytest plugin for inside the guest: sends the host one line for each test that has ended."""
+
+import json
+
+import pytest
+
+phases: list[pytest.TestReport] = []
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    phases.append(report)
+
+
+def pytest_runtest_logfinish(nodeid: str) -> None:
+    worst = max(phases, key=lambda phase: (phase.failed, phase.skipped))
+    details = worst.longrepr[2] if worst.skipped else worst.longreprtext + worst.capstdout
+    phases.clear()
+    with open("/dev/results", "w") as results:
+        print(json.dumps({"test": nodeid, "outcome": worst.outcome, "details": details}), file=results)
