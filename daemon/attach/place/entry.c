@@ -50,13 +50,33 @@ static struct location find_initial(const struct run *run, uint8_t reg)
 	return best;
 }
 
-static bool add_entry(const struct run *run, uint64_t address, unsigned wanted, struct plan *plan)
+/* A wrapper that ends in a jump builds the next function's arguments over its own. */
+static uint32_t stack_words_lost(const struct run *run)
+{
+	int64_t first = run->abi->link == REG_NONE ? sizeof(uint64_t) : 0;
+	uint32_t lost = run->lost_writes ? UINT32_MAX : 0;
+
+	for (int word = 0; word < 32 && run->write_count; word++) {
+		const struct value address = value_at(BASE_FRAME, first + 8 * word);
+
+		for (size_t i = 0; i < run->write_count; i++) {
+			int64_t distance;
+
+			if (value_distance(&address, &run->writes[i].address, &distance) &&
+			    distance > -8 && distance < run->writes[i].width)
+				lost |= 1U << word;
+		}
+	}
+	return lost;
+}
+
+static bool describe_entry(const struct run *run, uint64_t address, struct entry_probe *entry)
 {
 	const struct abi *abi = run->abi;
 	const struct value frame = value_at(BASE_FRAME, 0);
-	struct entry_probe *entry = &plan->entries[plan->entry_count++];
 
-	entry->address = address;
+	*entry = (struct entry_probe){ .address = address,
+				       .stack_words_lost = stack_words_lost(run) };
 	entry->frame = relative_to_register(run, &frame);
 	if (abi->link == REG_NONE) {
 		entry->return_address = entry->frame;
@@ -64,12 +84,21 @@ static bool add_entry(const struct run *run, uint64_t address, unsigned wanted, 
 	} else {
 		entry->return_address = find_initial(run, abi->link);
 	}
-	for (size_t i = 0; i < abi->parameter_count; i++) {
+	for (size_t i = 0; i < abi->parameter_count; i++)
 		entry->parameters[i] = find_initial(run, abi->parameters[i]);
+	return entry->frame.width == 8 && entry->return_address.width == 8;
+}
+
+static bool add_entry(const struct run *run, uint64_t address, unsigned wanted, struct plan *plan)
+{
+	struct entry_probe *entry = &plan->entries[plan->entry_count++];
+
+	if (!describe_entry(run, address, entry))
+		return false;
+	for (size_t i = 0; i < run->abi->parameter_count; i++)
 		if (entry->parameters[i].kind == LOCATION_UNKNOWN && (wanted >> i & 1))
 			plan->shortfall = "an argument is gone by the first emulated instruction";
-	}
-	return entry->frame.width == 8 && entry->return_address.width == 8;
+	return true;
 }
 
 static void refuse(struct plan *plan, const char *why)
@@ -148,7 +177,7 @@ static void place_after_loop(struct planner *planner, struct graph *graph, unsig
 	refuse(plan, "its first emulated instruction is in a loop");
 }
 
-/* A push or a frame that is still to be built rules a loop out, without reading any further. */
+/* A loop around a push would fill the stack, so the rest of such a function need not be read. */
 static bool is_in_loop(struct planner *planner, uint64_t function, const struct insn *insn)
 {
 	struct graph *graph;
@@ -159,6 +188,67 @@ static bool is_in_loop(struct planner *planner, uint64_t function, const struct 
 	graph = graph_of(planner, function);
 	HASH_FIND(hh, graph->nodes, &insn->address, sizeof(insn->address), node);
 	return node && mark_later(graph, node) == node->mark;
+}
+
+static void start_at_function(struct run *run, const struct abi *abi)
+{
+	run_start(run, abi);
+	run->registers[abi->stack_pointer] = value_at(BASE_FRAME, 0);
+}
+
+/* An argument is judged before the function can fault on it. */
+static bool may_fault(const struct run *run, const struct insn *insn)
+{
+	for (size_t i = 0; i < insn->op_count; i++) {
+		const struct op *op = &insn->ops[i];
+		struct operand memory = op->to.kind == OPERAND_MEMORY ? op->to : op->from;
+		struct value address;
+
+		if (memory.kind != OPERAND_MEMORY)
+			continue;
+		memory.kind = OPERAND_SUM;
+		memory.width = 8;
+		address = run_read(run, &memory);
+		if (!run_is_stack(run, &address) && !address.in_file)
+			return true;
+	}
+	return insn->clobbered;
+}
+
+static bool has_exit_at(const struct plan *plan, uint64_t address)
+{
+	for (size_t i = 0; i < plan->exit_count; i++)
+		if (plan->exits[i].address == address)
+			return true;
+	return false;
+}
+
+static bool knows_as_much(const struct entry_probe *entry, const struct entry_probe *other,
+			  unsigned wanted)
+{
+	for (size_t i = 0; i < PLAN_MAX_PARAMETERS; i++)
+		if ((wanted >> i & 1) && entry->parameters[i].width < other->parameters[i].width)
+			return false;
+	return entry->stack_words_lost == other->stack_words_lost;
+}
+
+void entry_join_exit(struct planner *planner, uint64_t function, unsigned wanted, struct plan *plan)
+{
+	const struct node *node = graph_of(planner, function)->start;
+	struct entry_probe entry;
+	struct run run;
+
+	start_at_function(&run, planner->abi);
+	for (; node && node->insn.flow == FLOW_NEXT; node = node->out ? node->out->to : NULL) {
+		if (may_fault(&run, &node->insn))
+			return;
+		run_step(&run, &node->insn);
+	}
+	if (node && node->insn.flow == FLOW_BRANCH && has_exit_at(plan, node->insn.address) &&
+	    describe_entry(&run, node->insn.address, &entry) &&
+	    knows_as_much(&entry, &plan->entries[0], wanted) &&
+	    !is_in_loop(planner, function, &node->insn))
+		plan->entries[0] = entry;
 }
 
 void entry_place(struct planner *planner, uint64_t function, unsigned wanted, struct plan *plan)
@@ -172,8 +262,7 @@ void entry_place(struct planner *planner, uint64_t function, unsigned wanted, st
 		end = UINT64_MAX;
 	else if (start != function && !planner_is_boundary(planner, function))
 		end = 0;
-	run_start(&run, planner->abi);
-	run.registers[planner->abi->stack_pointer] = value_at(BASE_FRAME, 0);
+	start_at_function(&run, planner->abi);
 	for (int count = 0;; count++, address += insn.size) {
 		if (count == MAX_PROLOGUE_INSNS || address >= end ||
 		    !planner_decode(planner, address, &insn))

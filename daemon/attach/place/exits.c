@@ -7,6 +7,11 @@
 #define MAX_WORK   8192
 #define MAX_GRAPHS 24
 
+enum {
+	BLIND_TO_OUTPUTS = 1,
+	BLIND_TO_RESULT = 2,
+};
+
 struct search {
 	struct planner *planner;
 	struct plan *plan;
@@ -25,19 +30,32 @@ static void walk_from(struct search *search, const struct node *node,
 /* How much an exit leaves unknown. */
 static int blindness(const struct search *search, const struct exit_probe *exit)
 {
-	return 2 * (exit->result.kind == LOCATION_UNKNOWN) +
-	       (search->with_outputs && exit->stores_unknown);
+	return (exit->result.kind == LOCATION_UNKNOWN ? BLIND_TO_RESULT : 0) |
+	       (search->with_outputs && exit->stores_unknown ? BLIND_TO_OUTPUTS : 0);
 }
 
-/* The least blind of the exits from `first` on. */
-static int least_blindness(const struct search *search, size_t first)
+/* Whether the exits from `first` on lose no result that `limit` has, and one is less blind. */
+static bool sees_more(const struct search *search, size_t first, int limit)
 {
-	int least = INT32_MAX;
+	bool is_better = first == search->plan->exit_count; /* a callee that never returns */
+
+	for (size_t i = first; i < search->plan->exit_count; i++) {
+		int blind = blindness(search, &search->plan->exits[i]);
+
+		if (blind / BLIND_TO_RESULT > limit / BLIND_TO_RESULT)
+			return false;
+		is_better |= blind < limit;
+	}
+	return is_better;
+}
+
+static int worst_blindness(const struct search *search, size_t first)
+{
+	int worst = 0;
 
 	for (size_t i = first; i < search->plan->exit_count; i++)
-		if (blindness(search, &search->plan->exits[i]) < least)
-			least = blindness(search, &search->plan->exits[i]);
-	return least;
+		worst |= blindness(search, &search->plan->exits[i]);
+	return worst;
 }
 
 static void add_exits(struct search *search)
@@ -127,38 +145,31 @@ static void walk_from(struct search *search, const struct node *node,
 	walk_through(search, node, activation);
 	if (node->insn.flow != FLOW_CALL || search->failure)
 		return;
-	stepping_over = least_blindness(search, first);
-	if (stepping_over == 0 || !(callee.graph = graph_to_follow(search, node, activation)))
+	stepping_over = worst_blindness(search, first);
+	callee.graph = stepping_over ? graph_to_follow(search, node, activation) : NULL;
+	if (!callee.graph)
 		return;
 	callee.depth = activation->depth + 1;
 	callee.frame = (uint32_t)activation->frame - sizeof(uint64_t) +
 		       node->facts.registers[search->planner->abi->stack_pointer].offset;
 	plan->exit_count = first;
 	walk_returns(search, &callee);
-	/* With no exits at all, the callee never returns. */
-	if (!search->failure &&
-	    (plan->exit_count == first || least_blindness(search, first) < stepping_over))
-		return;
-	if (search->failure == too_many)
+	if (search->failure ? search->failure == too_many : sees_more(search, first, stepping_over))
 		return;
 	search->failure = NULL;
 	plan->exit_count = first;
 	walk_through(search, node, activation);
 }
 
-static const char *worst_blindness(const struct search *search)
+static const char *shortfall_of(const struct search *search)
 {
-	const char *why = NULL;
+	int blind = worst_blindness(search, 0);
 
-	for (size_t i = 0; i < search->plan->exit_count; i++) {
-		int blind = blindness(search, &search->plan->exits[i]);
-
-		if (blind >= 2)
-			return "some of its results are made after the last emulated instruction";
-		if (blind)
-			why = "some of its outputs are written after the last emulated instruction";
-	}
-	return why;
+	if (search->failure)
+		return search->failure;
+	if (blind & BLIND_TO_RESULT)
+		return "some of its results are made after the last emulated instruction";
+	return blind ? "some of its outputs are written after the last emulated instruction" : NULL;
 }
 
 void exits_place(struct planner *planner, uint64_t function, bool with_outputs, struct plan *plan)
@@ -179,5 +190,5 @@ void exits_place(struct planner *planner, uint64_t function, bool with_outputs, 
 	if (search.failure)
 		plan->exit_count = 0;
 	if (!plan->shortfall)
-		plan->shortfall = search.failure ? search.failure : worst_blindness(&search);
+		plan->shortfall = shortfall_of(&search);
 }

@@ -22,7 +22,7 @@ static bool is_in_file(struct fact fact)
 
 static bool is_harmless(struct fact fact)
 {
-	return fact.kind == FACT_HARMLESS || is_in_file(fact);
+	return fact.kind == FACT_HARMLESS || fact.kind == FACT_LOADED || is_in_file(fact);
 }
 
 /* What holds for a value that is one of these, or is computed from them. */
@@ -99,6 +99,8 @@ struct fact facts_of(const struct facts *facts, const struct operand *operand)
 		return sum;
 	if (sum.kind == FACT_FILE)
 		return (struct fact){ sum.offset, FACT_LOADED };
+	if (sum.kind == FACT_IN_FILE)
+		return fact_of_kind(FACT_HARMLESS);
 	if (sum.kind == FACT_STACK ? slot_is_listed(facts, sum.offset)
 				   : sum.kind == FACT_MAYBE_STACK && facts->slot_count)
 		return fact_of_kind(FACT_MAYBE_STACK);

@@ -35,10 +35,10 @@ static void learn(struct run *run, const struct step *step)
 		value->in_file |= fact.kind == FACT_FILE || fact.kind == FACT_IN_FILE;
 		value->may_be_stack = fact.kind != FACT_STACK && may_be_stack(step, fact);
 	}
-	run->exposed = INT32_MAX;
 	for (;; facts = &activation->call->facts, activation = activation->caller) {
-		if (facts->exposed && run->exposed == INT32_MAX)
-			run->exposed = (int64_t)activation->frame + facts->exposed;
+		run->exposed[activation->depth] =
+			(struct span){ (int64_t)activation->frame + facts->exposed,
+				       activation->frame };
 		if (!activation->caller)
 			return;
 	}
@@ -46,10 +46,9 @@ static void learn(struct run *run, const struct step *step)
 
 static void move_stack_pointer(struct run *run, int distance)
 {
-	uint8_t reg = run->abi->stack_pointer;
+	const struct operand moved = operand_sum(run->abi->stack_pointer, distance, 8);
 
-	run->registers[reg] =
-		run_read(run, &(struct operand){ distance, OPERAND_SUM, reg, REG_NONE, 8, false });
+	run->registers[moved.reg] = run_read(run, &moved);
 }
 
 static void skip_call(struct run *run, const struct node *node, struct exit_probe *exit)
@@ -60,14 +59,13 @@ static void skip_call(struct run *run, const struct node *node, struct exit_prob
 		return;
 	exit->stores_unknown |= facts_pass_pointers(run->abi, &node->facts);
 	run->memory_changed = true;
-	if (run->exposed < run->frame_changed)
-		run->frame_changed = run->exposed;
 	/* The callee may overwrite what the path has stored so far. */
 	for (size_t i = 0; i < run->write_count; i++) {
 		struct write *write = &run->writes[i];
 
-		if (run_is_stack(run, &write->address) &&
-		    write->address.offsets[0] > run->exposed - (int64_t)write->width)
+		if (!run_is_stack(run, &write->address)
+			    ? exit->stores_unknown
+			    : run_is_exposed(run, &write->address, write->width))
 			write->value.base = BASE_UNKNOWN;
 	}
 }

@@ -61,6 +61,8 @@ struct entry_probe {
 	struct location frame; /* the stack pointer at the function's first instruction */
 	struct location return_address;
 	struct location parameters[PLAN_MAX_PARAMETERS];
+	/* Bit N: the Nth word of the arguments on the stack has been overwritten by then. */
+	uint32_t stack_words_lost;
 };
 
 /*

@@ -81,6 +81,8 @@ void planner_plan(struct planner *planner, uint64_t function, unsigned wanted, b
 	entry_place(planner, function, wanted, plan);
 	if (with_exits && plan->entry_count)
 		exits_place(planner, function, !(wanted & PLAN_NO_OUTPUTS), plan);
+	if (plan->exit_count)
+		entry_join_exit(planner, function, wanted, plan);
 	graph_free_all(planner);
 }
 

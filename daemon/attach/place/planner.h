@@ -25,7 +25,7 @@ bool planner_is_boundary(struct planner *planner, uint64_t address);
 /* What is true of a register at an instruction, on every path that leads there. */
 enum fact_kind {
 	FACT_ANY,         /* anything but an address in this function's frame */
-	FACT_HARMLESS,    /* no pointer to a caller's memory: narrow, constant, or left by a call */
+	FACT_HARMLESS,    /* no caller's pointer: narrow, constant, global, or left by a call */
 	FACT_FILE,        /* the address `offset` in this file */
 	FACT_IN_FILE,     /* that address plus something */
 	FACT_LOADED,      /* what the word at that address holds */
@@ -104,4 +104,7 @@ struct graph *graph_of(struct planner *planner, uint64_t function);
 void graph_free_all(struct planner *planner);
 
 void entry_place(struct planner *planner, uint64_t function, unsigned wanted, struct plan *plan);
+/* Saves each call a trap: moves the entry to the first branch, if an exit is there anyway. */
+void entry_join_exit(struct planner *planner, uint64_t function, unsigned wanted,
+		     struct plan *plan);
 void exits_place(struct planner *planner, uint64_t function, bool with_outputs, struct plan *plan);

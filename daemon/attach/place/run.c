@@ -93,9 +93,16 @@ static struct value sum_of(const struct run *run, const struct operand *operand,
 	return operand->index == REG_NONE ? sum : mixed(run, &sum, &index);
 }
 
-static bool is_exposed(const struct value *address, unsigned width, int64_t exposed)
+bool run_is_exposed(const struct run *run, const struct value *address, unsigned width)
 {
-	return address->base != BASE_FRAME || address->offsets[0] > exposed - (int64_t)width;
+	for (size_t i = 0; i < ARRAY_SIZE(run->exposed); i++) {
+		const struct span *span = &run->exposed[i];
+
+		if (span->start < span->end && address->offsets[0] > span->start - (int64_t)width &&
+		    address->offsets[0] < span->end)
+			return true;
+	}
+	return address->base != BASE_FRAME;
 }
 
 /* For a write at no known distance from the address. */
@@ -108,7 +115,7 @@ static bool may_overlap(const struct run *run, const struct write *write,
 	if (reads_stack && wrote_stack)
 		return true;
 	if (reads_stack)
-		return write->address.may_be_stack && is_exposed(address, width, run->exposed);
+		return write->address.may_be_stack && run_is_exposed(run, address, width);
 	if (wrote_stack)
 		return address->may_be_stack;
 	return address->in_file == write->address.in_file;
@@ -134,10 +141,10 @@ static struct value load(const struct run *run, const struct value *address, uns
 			return lost;
 		}
 	}
-	if (run->lost_writes || value.base == BASE_UNKNOWN || value.loads == 2 || value.width < 8 ||
-	    (run_is_stack(run, address) ? run->frame_changed != INT64_MAX &&
-						  is_exposed(address, width, run->frame_changed)
-					: run->memory_changed))
+	if (run->lost_writes || value.base == BASE_UNKNOWN || value.loads == 2 || value.width < 8)
+		return lost;
+	if (run->memory_changed &&
+	    (!run_is_stack(run, address) || run_is_exposed(run, address, width)))
 		return lost;
 	value.offsets[++value.loads] = 0;
 	value.width = width;
@@ -264,8 +271,7 @@ void run_step(struct run *run, const struct insn *insn)
 void run_start(struct run *run, const struct abi *abi)
 {
 	*run = (struct run){ .abi = abi,
-			     .exposed = INT32_MIN,
-			     .frame_changed = INT64_MAX,
+			     .exposed = { { INT32_MIN, 0 } },
 			     .low_byte_reg = REG_NONE };
 	for (int reg = 0; reg < REG_COUNT; reg++)
 		run->registers[reg] = reg < REG_GENERAL_COUNT ? value_at(reg, 0) : unknown();

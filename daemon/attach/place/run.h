@@ -29,6 +29,10 @@ struct write {
 	uint32_t width; /* 0 if it is not known */
 };
 
+struct span {
+	int64_t start, end;
+};
+
 enum flags_source {
 	FLAGS_AT_START,
 	FLAGS_UNKNOWN,
@@ -44,11 +48,9 @@ struct run {
 	uint8_t low_byte_reg, low_byte; /* of a register that is otherwise unknown */
 	bool lost_writes;               /* there were too many */
 
-	/* The caller keeps these up to date: the part of the frame that a pointer can reach. */
-	int64_t exposed;
-	/* A call may have changed memory outside the frame, and the frame from this offset up. */
-	bool memory_changed;
-	int64_t frame_changed;
+	/* The parts of each frame that a pointer can reach. The caller keeps these up to date. */
+	struct span exposed[PLAN_MAX_CALLERS + 1];
+	bool memory_changed; /* by a call, in those parts and outside the stack */
 
 	enum flags_source flags;
 	struct value compared[2];
@@ -80,4 +82,6 @@ bool run_decide(struct run *run, uint32_t condition, bool *holds);
 void run_skip_call(struct run *run);
 /* Whether the address is based on the frame or on the stack pointer. */
 bool run_is_stack(const struct run *run, const struct value *address);
+/* Whether a pointer can reach that place on the stack. */
+bool run_is_exposed(const struct run *run, const struct value *address, unsigned width);
 struct guard guard_negated(struct guard guard);
