@@ -18,7 +18,7 @@ function charts({ activity, groups }) {
     link: `#${id}/0`,
     error: first.severity === "error",
   }));
-  const axis = { at: activity.at, timed: !!activity.start, flags };
+  const axis = { at: activity.at.map((at) => (activity.start ? at / 1e9 : at)), timed: !!activity.start, flags };
   const origin = activity.start
     ? `From ${clockTime(activity.start)}. A flag is the first time of a fault, and leads to it.`
     : "The recording has no times, so the axis counts events.";

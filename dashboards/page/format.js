@@ -101,5 +101,5 @@ export function frameSource(frame) {
 
 /** @param {Step} step */
 export function resultName(step) {
-  return step.ret === undefined ? "" : `${step.ret}${step.error ? ` (${step.error})` : ""}`;
+  return step.ret === undefined ? "" : String(step.ret);
 }

@@ -31,7 +31,7 @@ async function requestReport(token, revision) {
   const abort = new AbortController();
   const timer = setTimeout(() => abort.abort(), PATIENCE_MS);
   try {
-    const response = await fetch(`api/v1/report?revision=${revision}`,
+    const response = await fetch(`api/page?revision=${revision}`,
       { headers: { Authorization: `Bearer ${token}` }, signal: abort.signal });
     return { status: response.status, body: await response.json() };
   } catch {

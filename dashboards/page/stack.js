@@ -32,7 +32,7 @@ export function stackList(step, shared = 0) {
   return html("div", {},
     html("ol", { class: "stack" }, ...rows),
     shared > 0 && html("p", { class: "muted" }, `The two stacks part at frame #${shared}.`),
-    step.truncated && html("p", { class: "muted" }, "Outer frames were not kept. --stacks full keeps them."));
+    step.stack_truncated && html("p", { class: "muted" }, "Outer frames were not kept. --stacks full keeps them."));
 }
 
 /**

@@ -28,9 +28,8 @@ interface Step extends Actor {
   time?: string;
   handle?: string;
   ret?: number | string;
-  error?: string;
   stack?: Frame[];
-  truncated?: boolean;
+  stack_truncated?: boolean;
 }
 
 interface Crash {
@@ -81,7 +80,7 @@ interface Library {
   loads: number;
 }
 
-/** Columns of equal length. `at` is seconds since `start`, or counts events if there is no `start`. */
+/** Columns of equal length. `at` is nanoseconds since `start`, or counts events if there is no `start`. */
 interface Activity {
   start?: string;
   at: number[];
