@@ -2,12 +2,20 @@
 
 import json
 
+from . import schema
+
+# A report is parsed again at each look, but its lines need checking only once.
+_valid: set[int] = set()
+
 
 def parse_lines(text: str) -> list[dict]:
-    """The whole lines of --json output."""
-    lines = [json.loads(line) for line in text.split("\n")[:-1]]
-    for line in lines:
-        assert line["v"] == 1 and line["type"], line
+    """The whole lines of --json output, each checked against the schema."""
+    lines = []
+    for line in text.split("\n")[:-1]:
+        lines.append(json.loads(line))
+        if hash(line) not in _valid:
+            schema.check(lines[-1])
+            _valid.add(hash(line))
     return lines
 
 
