@@ -26,6 +26,7 @@ lint-tidy: $$(TIDY_TARGETS)
 # It prints a count of the warnings in system headers even when it has nothing to say.
 tidy/bpf/%: TIDY_FLAGS = $(TIDY_BPF_FLAGS)
 tidy/%.cc: TIDY_FLAGS = -I. -Itests/standin/include
+tidy/tests/live/linked/ring.c: TIDY_FLAGS += $(shell mpicc --showme:compile)
 tidy/%: % | $$(GENERATED)
 	@said=$$(clang-tidy --quiet $< -- $(TIDY_FLAGS) 2>&1) || { printf '%s\n' "$$said"; exit 1; }
 

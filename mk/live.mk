@@ -16,4 +16,13 @@ $(BUILD)/live/%: tests/live/programs/%.cc $$(LIVE_NEEDS)
 	@mkdir -p $(@D)
 	$(CXX) -O2 -Itests/standin/include -Wall -Wextra $(WERROR) -pthread $(LIVE_LINK)
 
-test-programs: $(LIVE_PROGRAMS)
+$(BUILD)/live/slingshot: $(STANDIN_FABRIC)
+$(BUILD)/live/slingshot: LIVE_FABRIC = $(STANDIN_FABRIC) -Wl,-rpath,'$$ORIGIN/../standin/fabric'
+
+$(BUILD)/live/plugin.so: tests/live/linked/plugin.c $$(LIVE_NEEDS)
+	@mkdir -p $(@D)
+	$(STANDIN_CC) -shared -fPIC $(LIVE_LINK)
+
+.PHONY: live-programs
+live-programs: $(LIVE_PROGRAMS) $(BUILD)/live/plugin.so
+test-programs: live-programs
