@@ -172,10 +172,13 @@ static const char *shortfall_of(const struct search *search)
 	return blind ? "some of its outputs are written after the last emulated instruction" : NULL;
 }
 
-void exits_place(struct planner *planner, uint64_t function, bool with_outputs, struct plan *plan)
+void exits_place(struct planner *planner, uint64_t function, unsigned wanted, struct plan *plan)
 {
 	const struct activation root = { .graph = graph_of(planner, function) };
-	struct search search = { .planner = planner, .plan = plan, .with_outputs = with_outputs };
+	struct search search = { .planner = planner,
+				 .plan = plan,
+				 .with_outputs = !(wanted & PLAN_NO_OUTPUTS),
+				 .path.outputs = wanted / PLAN_OUTPUT(0) };
 
 	/* If the callees have too many exits between them, follow them less far. */
 	search.failure = root.graph->gap ? root.graph->gap : too_many;

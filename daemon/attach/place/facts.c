@@ -20,7 +20,7 @@ static bool is_in_file(struct fact fact)
 	return fact.kind == FACT_FILE || fact.kind == FACT_IN_FILE;
 }
 
-static bool is_harmless(struct fact fact)
+bool fact_is_harmless(struct fact fact)
 {
 	return fact.kind == FACT_HARMLESS || fact.kind == FACT_LOADED || is_in_file(fact);
 }
@@ -30,7 +30,7 @@ static struct fact blur(struct fact a, struct fact b)
 {
 	if (fact_may_be_stack(a) || fact_may_be_stack(b))
 		return fact_of_kind(FACT_MAYBE_STACK);
-	return fact_of_kind(is_harmless(a) && is_harmless(b) ? FACT_HARMLESS : FACT_ANY);
+	return fact_of_kind(fact_is_harmless(a) && fact_is_harmless(b) ? FACT_HARMLESS : FACT_ANY);
 }
 
 static struct fact add_unknown(struct fact a, struct fact b)
@@ -47,6 +47,8 @@ static struct fact add_constant(struct fact fact, int64_t amount)
 {
 	if (!amount || fact.kind == FACT_IN_FILE)
 		return fact;
+	if (fact.kind == FACT_INITIAL || fact.kind == FACT_MEMBER)
+		return (struct fact){ fact.offset, FACT_MEMBER };
 	if ((fact.kind == FACT_STACK || fact.kind == FACT_FILE) &&
 	    !__builtin_add_overflow(fact.offset, amount, &fact.offset))
 		return fact;
@@ -149,7 +151,9 @@ static void note_exposure(const struct abi *abi, struct facts *facts, const stru
 	}
 	if (op->to.kind == OPERAND_SUM && op->to.reg == abi->stack_pointer)
 		return;
-	if (offset < facts->exposed && offset != -8)
+	if (op->to.kind == OPERAND_SUM && op->to.reg == abi->frame_pointer && offset == -8)
+		return;
+	if (offset < facts->exposed)
 		facts->exposed = offset;
 }
 
@@ -157,13 +161,11 @@ static void apply(const struct abi *abi, struct facts *facts, const struct op *o
 {
 	struct fact value, place;
 
-	if (op->kind == OP_COMPARE || op->kind == OP_TEST) {
-		bool is_bound = op->kind == OP_COMPARE && op->from.kind == OPERAND_CONSTANT &&
-				(uint64_t)op->from.offset < MAX_CASES;
-
-		facts->compared = is_bound ? op->from.offset + 1 : 0;
+	if ((op->kind == OP_COMPARE || op->kind == OP_SUB) && op->from.kind == OPERAND_CONSTANT &&
+	    (uint64_t)op->from.offset < MAX_CASES)
+		facts->compared = op->from.offset + 1;
+	if (op->kind == OP_COMPARE || op->kind == OP_TEST)
 		return;
-	}
 	value = compute(facts, op);
 	if (fact_may_be_stack(value))
 		note_exposure(abi, facts, op, value);
@@ -239,12 +241,4 @@ bool facts_merge(struct facts *facts, const struct facts *other)
 		changed = true;
 	}
 	return changed;
-}
-
-bool facts_pass_pointers(const struct abi *abi, const struct facts *facts)
-{
-	for (size_t i = 0; i < abi->parameter_count; i++)
-		if (!is_harmless(facts->registers[abi->parameters[i]]))
-			return true;
-	return false;
 }

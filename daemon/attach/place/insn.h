@@ -78,6 +78,7 @@ struct insn {
 
 struct abi {
 	uint8_t stack_pointer;
+	uint8_t frame_pointer;
 	uint8_t result;
 	uint8_t link; /* holds the return address; REG_NONE if a call pushes it */
 	uint8_t parameter_count;

@@ -3,12 +3,28 @@
 
 #define RETURN_ADDRESS_BYTES 8
 
+static bool is_from_caller(struct fact fact)
+{
+	return fact.kind == FACT_INITIAL || fact.kind == FACT_MEMBER;
+}
+
+static bool may_lead_to_output(const struct abi *abi, const struct path *path,
+			       const struct activation *activation, struct fact fact)
+{
+	for (; activation->caller && is_from_caller(fact); activation = activation->caller)
+		fact = activation->call->facts.registers[fact.offset];
+	for (size_t i = 0; path->outputs && is_from_caller(fact) && i < abi->parameter_count; i++)
+		if (abi->parameters[i] == fact.offset)
+			return path->outputs >> i & 1;
+	return !fact_is_harmless(fact);
+}
+
 static bool may_be_stack(const struct step *step, struct fact fact)
 {
 	if (fact_may_be_stack(fact))
 		return true;
 	/* A callee may have been handed any address that its callers took. */
-	if (fact.kind == FACT_INITIAL && step->activation->caller) {
+	if (is_from_caller(fact) && step->activation->caller) {
 		const struct activation *callee = step->activation;
 		const struct step call = { callee->call, callee->caller };
 
@@ -51,13 +67,19 @@ static void move_stack_pointer(struct run *run, int distance)
 	run->registers[moved.reg] = run_read(run, &moved);
 }
 
-static void skip_call(struct run *run, const struct node *node, struct exit_probe *exit)
+static void skip_call(struct run *run, const struct path *path, const struct step *step,
+		      struct exit_probe *exit)
 {
+	const struct node *node = step->node;
+
 	run_skip_call(run);
 	exit->early = true;
 	if (node->callee.is_harmless)
 		return;
-	exit->stores_unknown |= facts_pass_pointers(run->abi, &node->facts);
+	for (size_t i = 0; i < run->abi->parameter_count; i++)
+		exit->stores_unknown |=
+			may_lead_to_output(run->abi, path, step->activation,
+					   node->facts.registers[run->abi->parameters[i]]);
 	run->memory_changed = true;
 	/* The callee may overwrite what the path has stored so far. */
 	for (size_t i = 0; i < run->write_count; i++) {
@@ -82,7 +104,7 @@ static void take_step(struct run *run, const struct path *path, size_t index,
 	if (next_depth > step->activation->depth)
 		move_stack_pointer(run, -RETURN_ADDRESS_BYTES);
 	else if (node->insn.flow == FLOW_CALL || node->is_tail_call)
-		skip_call(run, node, exit);
+		skip_call(run, path, step, exit);
 	if (next_depth < step->activation->depth)
 		move_stack_pointer(run, RETURN_ADDRESS_BYTES);
 }

@@ -22,6 +22,7 @@ struct step {
 struct path {
 	struct step steps[PATH_MAX_STEPS]; /* backwards: the return is first, and the probe last */
 	size_t length;
+	unsigned outputs; /* a bit for each parameter that leads to an output; 0 if any may */
 };
 
 /*

@@ -10,6 +10,7 @@ const struct abi *abi_of(enum machine machine)
 {
 	static const struct abi abis[] = {
 		[MACHINE_X86_64] = { .stack_pointer = 7,
+				     .frame_pointer = 6,
 				     .result = 0,
 				     .link = REG_NONE,
 				     .parameter_count = 6,
@@ -17,6 +18,7 @@ const struct abi *abi_of(enum machine machine)
 				     .preserved = 0xf0c8, /* rbx, rbp, rsp, r12 to r15 */
 				     .alignment = 1 },
 		[MACHINE_AARCH64] = { .stack_pointer = 31,
+				      .frame_pointer = 29,
 				      .result = 0,
 				      .link = 30,
 				      .parameter_count = 8,
@@ -80,7 +82,7 @@ void planner_plan(struct planner *planner, uint64_t function, unsigned wanted, b
 	memset(plan, 0, sizeof(*plan));
 	entry_place(planner, function, wanted, plan);
 	if (with_exits && plan->entry_count)
-		exits_place(planner, function, !(wanted & PLAN_NO_OUTPUTS), plan);
+		exits_place(planner, function, wanted, plan);
 	if (plan->exit_count)
 		entry_join_exit(planner, function, wanted, plan);
 	graph_free_all(planner);

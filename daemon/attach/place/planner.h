@@ -30,6 +30,7 @@ enum fact_kind {
 	FACT_IN_FILE,     /* that address plus something */
 	FACT_LOADED,      /* what the word at that address holds */
 	FACT_INITIAL,     /* what register `offset` held at the function's start */
+	FACT_MEMBER,      /* that value plus a constant */
 	FACT_STACK,       /* the frame plus `offset` */
 	FACT_MAYBE_STACK, /* perhaps an address in the frame */
 };
@@ -57,8 +58,7 @@ void facts_branch(struct facts *facts, const struct insn *insn, bool taken);
 /* Keeps what both agree on. Returns whether `facts` changed. */
 bool facts_merge(struct facts *facts, const struct facts *other);
 bool fact_may_be_stack(struct fact fact);
-/* Whether a call made now could be handed a pointer to write through. */
-bool facts_pass_pointers(const struct abi *abi, const struct facts *facts);
+bool fact_is_harmless(struct fact fact);
 
 struct callee {
 	uint64_t address; /* 0 unless it is in this file */
@@ -107,4 +107,4 @@ void entry_place(struct planner *planner, uint64_t function, unsigned wanted, st
 /* Saves each call a trap: moves the entry to the first branch, if an exit is there anyway. */
 void entry_join_exit(struct planner *planner, uint64_t function, unsigned wanted,
 		     struct plan *plan);
-void exits_place(struct planner *planner, uint64_t function, bool with_outputs, struct plan *plan);
+void exits_place(struct planner *planner, uint64_t function, unsigned wanted, struct plan *plan);
