@@ -1,0 +1,27 @@
+#include "check/cluster/fact.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool same_label(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static const char *replace_text(const char *old, const char *new)
+{
+	if (same_label(old, new))
+		return old;
+	free((char *)old);
+	return new ? must_strdup(new) : NULL;
+}
+
+void identity_set(struct process_event *identity, const struct process_event *new)
+{
+	struct process_event old = *identity;
+
+	*identity = *new;
+	identity->comm = replace_text(old.comm, new->comm);
+	identity->job = replace_text(old.job, new->job);
+	identity->container = replace_text(old.container, new->container);
+}

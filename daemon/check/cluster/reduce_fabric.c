@@ -1,0 +1,417 @@
+/* libfabric: who has which address and key, and whom each transfer is for. */
+#include "check/cluster/names.h"
+#include "check/cluster/tracking.h"
+
+#include <stdlib.h>
+
+/* From rdma/fabric.h and rdma/fi_domain.h. */
+#define ACCESS_REMOTE   (3ULL << 12)
+#define NOT_AVAILABLE   UINT64_MAX
+#define VECTOR_IS_TABLE 2
+
+static struct object *fid_find(const struct tracked *process, uint64_t fid, enum object_type type)
+{
+	struct object *object = object_find(process, SPACE_FID, fid);
+
+	return object && object->type == type ? object : NULL;
+}
+
+static struct endpoint *endpoint_find(const struct tracked *process, uint64_t fid)
+{
+	struct object *object = fid_find(process, fid, OBJECT_ENDPOINT);
+
+	return object ? object->endpoint : NULL;
+}
+
+static struct vector *vector_find(const struct tracked *process, uint64_t fid)
+{
+	struct object *object = fid_find(process, fid, OBJECT_VECTOR);
+
+	return object ? object->vector : NULL;
+}
+
+/* Only a registration cache gives out a live object again; otherwise its close was missed. */
+static struct object *fid_add(struct tracked *process, uint64_t fid, enum object_type type)
+{
+	struct object *old = object_find(process, SPACE_FID, fid);
+
+	if (old && (old->type != OBJECT_REGION || type != OBJECT_REGION))
+		object_forget(process, old);
+	return object_add(process, SPACE_FID, fid, type);
+}
+
+static struct object *fid_created(struct tracked *process, const struct call *call,
+				  enum object_type type)
+{
+	if (call_failed(call) || !call_has(call, PART_OBJECT))
+		return NULL;
+	return fid_add(process, call_value(call, PART_OBJECT), type);
+}
+
+static void endpoint_opened(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct object *object = fid_created(process, call, OBJECT_ENDPOINT);
+
+	(void)reducer;
+	if (!object)
+		return;
+	object->endpoint->domain = call_value(call, PART_SUBJECT);
+	object->endpoint->parent = call_value(call, PART_KEY);
+	object->endpoint->address_chosen = call_value(call, PART_EXTRA) != 0;
+}
+
+static void vector_opened(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct object *object = fid_created(process, call, OBJECT_VECTOR);
+
+	(void)reducer;
+	if (!object)
+		return;
+	object->vector->counted = call_value(call, PART_KEY) == VECTOR_IS_TABLE;
+	object->vector->context_bits = call_value(call, PART_EXTRA) % 64;
+}
+
+static void endpoint_bound(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct endpoint *endpoint = endpoint_find(process, call_value(call, PART_SUBJECT));
+	uint64_t bound = call_value(call, PART_OBJECT);
+
+	(void)reducer;
+	if (endpoint && !call_failed(call) && vector_find(process, bound))
+		endpoint->vector = bound;
+}
+
+static void address_chosen(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct endpoint *endpoint = endpoint_find(process, call_value(call, PART_SUBJECT));
+
+	(void)reducer;
+	if (endpoint)
+		endpoint->address_chosen = true;
+}
+
+static struct fact name_fact(enum fact_type type, const struct endpoint *endpoint)
+{
+	return (struct fact){ .type = type,
+			      .flags = endpoint->name_flags,
+			      .id = endpoint->name,
+			      .domain = endpoint->domain,
+			      .since = endpoint->named };
+}
+
+void names_repeat(struct reducer *reducer, struct tracked *process)
+{
+	for (struct object *object = process->objects; object; object = object->hh.next) {
+		struct fact fact;
+
+		if (object->type != OBJECT_ENDPOINT || !object->endpoint->name)
+			continue;
+		fact = name_fact(FACT_NAMED, object->endpoint);
+		fact.time = process->host->now;
+		fact_send(reducer, process, &fact);
+	}
+}
+
+static void name_asked(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	(void)reducer;
+	if (endpoint_find(process, call_value(call, PART_SUBJECT)))
+		thread_get(process, call->event->tid)->unanswered_getname =
+			call_value(call, PART_SUBJECT);
+}
+
+static void name_told(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct thread *thread = thread_get(process, call->event->tid);
+	struct block bytes = call_block(call, PART_BYTES);
+	struct endpoint *endpoint = endpoint_find(process, thread->unanswered_getname);
+	struct name name = name_read(bytes, bytes.size, process->host->name);
+	struct fact fact;
+
+	if (bytes.size || call->event->call.has_ret)
+		thread->unanswered_getname = 0;
+	if (call_failed(call) || !name.id || !call_has(call, PART_SUBJECT))
+		return;
+	process->name_size = bytes.size;
+	if (!endpoint)
+		endpoint =
+			fid_add(process, call_value(call, PART_SUBJECT), OBJECT_ENDPOINT)->endpoint;
+	if (endpoint->name == name.id)
+		return;
+	if (endpoint->name) {
+		fact = name_fact(FACT_UNNAMED, endpoint);
+		fact_send_call(reducer, process, call, &fact);
+	}
+	endpoint->name = name.id;
+	endpoint->named = call->event->time;
+	endpoint->name_flags = name.ephemeral && !endpoint->address_chosen ? FACT_UNGUESSABLE : 0;
+	fact = name_fact(FACT_NAMED, endpoint);
+	fact_send_call(reducer, process, call, &fact);
+}
+
+static void tell_learned(struct reducer *reducer, struct tracked *process, const struct call *call,
+			 struct name name)
+{
+	struct fact fact = { .type = FACT_LEARNED, .id = name.id, .time = call->entered->time };
+
+	if (reducer->options.learning && name.ephemeral)
+		fact_send(reducer, process, &fact);
+}
+
+static void connected(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct endpoint *endpoint = endpoint_find(process, call_value(call, PART_SUBJECT));
+	struct name name =
+		name_read(call_block(call, PART_BYTES), process->name_size, process->host->name);
+
+	if (!endpoint || call_failed(call) || endpoint->peer || !name.id)
+		return;
+	endpoint->peer = name.id;
+	endpoint->peer_learned = call->entered->time;
+	/* fi_getpeer learns an address from the connection, perhaps before its owner asks. */
+	if (!call_has(call, PART_SIZE))
+		tell_learned(reducer, process, call, name);
+}
+
+/* An index is given out again only after a removal. */
+static void inserted_unseen(struct vector *vector)
+{
+	if (vector->removed)
+		vector_clear(vector);
+	vector->counted = false;
+}
+
+static void address_set(struct address **table, uint64_t index, uint64_t id, uint64_t learned)
+{
+	struct address *address;
+
+	HASH_FIND(hh, *table, &index, sizeof(index), address);
+	if (!address) {
+		if (HASH_COUNT(*table) >= REDUCER_MAX_PEERS)
+			return;
+		address = must_calloc(1, sizeof(*address));
+		address->index = index;
+		HASH_ADD(hh, *table, index, sizeof(index), address);
+	}
+	address->id = id;
+	address->learned = learned;
+}
+
+/* Some providers give an address that is inserted twice its old index, and others a new one. */
+static bool vector_is_new(struct vector *vector, uint64_t id)
+{
+	struct address *seen;
+
+	if (!vector->counted)
+		return true;
+	HASH_FIND(hh, vector->seen, &id, sizeof(id), seen);
+	if (seen)
+		vector->counted = false;
+	else
+		address_set(&vector->seen, id, id, 0);
+	return !seen;
+}
+
+static void addresses_inserted(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct vector *vector = vector_find(process, call_value(call, PART_SUBJECT));
+	struct block names = call_block(call, PART_BYTES), indexes = call_block(call, PART_EXTRA);
+	uint64_t count = call_has(call, PART_SIZE) ? call_value(call, PART_SIZE) : 1, done = 0;
+	bool all = !call->event->call.has_ret || (uint64_t)call->event->call.ret == count;
+	bool counted;
+
+	if (!vector)
+		return;
+	counted = vector->counted && all && !indexes.size;
+	for (; done < count && !call_failed(call); done++) {
+		struct name name = name_read(names, process->name_size, process->host->name);
+		uint64_t index = vector->inserted + done;
+
+		if (!name.id || (!counted && indexes.size < (done + 1) * sizeof(index)))
+			break;
+		if (!vector_is_new(vector, name.id) && counted)
+			break;
+		if (!counted)
+			memcpy(&index, indexes.bytes + done * sizeof(index), sizeof(index));
+		if (index != NOT_AVAILABLE) {
+			address_set(&vector->addresses, index, name.id, call->entered->time);
+			tell_learned(reducer, process, call, name);
+		}
+		name.size = name.size < names.size ? name.size : names.size;
+		names = (struct block){ names.bytes + name.size, names.size - name.size };
+	}
+	vector->inserted += count;
+	if (!all)
+		vector->counted = false;
+	if (done < count)
+		inserted_unseen(vector);
+}
+
+static void services_inserted(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct vector *vector = vector_find(process, call_value(call, PART_SUBJECT));
+
+	(void)reducer;
+	if (vector)
+		inserted_unseen(vector);
+}
+
+static void addresses_removed(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct vector *vector = vector_find(process, call_value(call, PART_SUBJECT));
+
+	(void)reducer;
+	if (vector) {
+		vector->removed = true;
+		vector->counted = false;
+	}
+}
+
+static struct resource *key_get(struct tracked *process, uint64_t domain, uint64_t value)
+{
+	struct remote_key name;
+	struct resource *key;
+
+	memset(&name, 0, sizeof(name));
+	name.domain = domain;
+	name.key = value;
+	HASH_FIND(hh, process->keys, &name, sizeof(name), key);
+	if (!key) {
+		key = must_calloc(1, sizeof(*key));
+		key->name = name;
+		HASH_ADD(hh, process->keys, name, sizeof(name), key);
+	}
+	return key;
+}
+
+static struct fact key_fact(enum fact_type type, const struct resource *key)
+{
+	return (struct fact){ .type = type,
+			      .flags = key->flags,
+			      .domain = key->name.domain,
+			      .key = key->name.key,
+			      .handle = key->handle,
+			      .size = key->size,
+			      .since = key->since };
+}
+
+static void registered(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	enum part part = call_has(call, PART_KEY) ? PART_KEY : PART_EXTRA;
+	uint64_t value = call_has(call, part) ? call_value(call, part) : NOT_AVAILABLE;
+	bool by_provider = value != call_value(call, PART_EXTRA) && call_has(call, PART_EXTRA);
+	struct fact fact = { .type = FACT_BLIND, .since = call->entered->time };
+	struct resource *key;
+
+	if (call_failed(call) ||
+	    (call_has(call, PART_ACCESS) && !(call_value(call, PART_ACCESS) & ACCESS_REMOTE)))
+		return;
+	/* It may have any key, one that was closed included. */
+	if (value == NOT_AVAILABLE || !call_has(call, PART_OBJECT)) {
+		process->missed_calls = true;
+		fact_send_call(reducer, process, call, &fact);
+		return;
+	}
+	key = key_get(process, call_value(call, PART_SUBJECT), value);
+	fid_add(process, call_value(call, PART_OBJECT), OBJECT_REGION)->resource = key;
+	if (key->references++)
+		return;
+	key->handle = call_value(call, PART_OBJECT);
+	key->size = call_value(call, PART_SIZE);
+	key->since = call->event->time;
+	/* A provider's cache may have given the same key to a registration that was not seen. */
+	if (by_provider && (!process->identity.complete || process->missed_calls))
+		key->flags = FACT_DOUBTFUL;
+	fact = key_fact(FACT_OPENED, key);
+	routes_key_changed(reducer, value);
+	fact_send_call(reducer, process, call, &fact);
+}
+
+static void closing(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	struct object *object = object_find(process, SPACE_FID, call_value(call, PART_SUBJECT));
+
+	(void)reducer;
+	if (object)
+		object_take(process, object, call->entered);
+}
+
+static void tell_closed(struct reducer *reducer, struct tracked *process, const struct call *call,
+			const struct object *object)
+{
+	struct fact fact;
+
+	if (object->type == OBJECT_REGION) {
+		fact = key_fact(FACT_CLOSED, object->resource);
+		routes_key_changed(reducer, fact.key);
+	} else if (object->type == OBJECT_ENDPOINT && object->endpoint->name) {
+		fact = name_fact(FACT_UNNAMED, object->endpoint);
+	} else {
+		return;
+	}
+	fact_send_call(reducer, process, call, &fact);
+}
+
+static void closed(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	objects_release(reducer, process, call, tell_closed);
+}
+
+static void transfer(struct reducer *reducer, struct tracked *process, struct call *call)
+{
+	const struct endpoint *endpoint = endpoint_find(process, call_value(call, PART_SUBJECT));
+	enum part peer = call_has(call, PART_OBJECT) ? PART_OBJECT : PART_EXTRA;
+	const struct vector *vector;
+	struct address *address;
+	uint64_t index;
+
+	if (endpoint && endpoint->parent && !endpoint->vector)
+		endpoint = endpoint_find(process, endpoint->parent);
+	if (!endpoint || !call_has(call, PART_KEY))
+		return;
+	vector = vector_find(process, endpoint->vector);
+	if (!endpoint->vector && endpoint->peer)
+		route_transfer(reducer, process, call, endpoint->peer, endpoint->peer_learned);
+	if (!vector || !call_has(call, peer))
+		return;
+	index = call_value(call, peer) & UINT64_MAX >> vector->context_bits;
+	HASH_FIND(hh, vector->addresses, &index, sizeof(index), address);
+	if (address)
+		route_transfer(reducer, process, call, address->id, address->learned);
+}
+
+/* clang-format off */
+#define OPENS(name, made) { name, NULL, endpoint_opened, { "domain", made, [PART_EXTRA] = "src_port" } }
+#define REGISTERS(name) \
+	{ name, NULL, registered, { "domain", "mr", "key", "len", NULL, "requested_key", "access" } }
+#define TRANSFERS(name) { name, transfer, NULL, { "ep", "dest_addr", "key", [PART_EXTRA] = "src_addr" } }
+
+const struct role fabric_roles[] = {
+	OPENS("fi_endpoint", "ep"),
+	OPENS("fi_endpoint2", "ep"),
+	OPENS("fi_scalable_ep", "sep"),
+	OPENS("fi_passive_ep", "pep"),
+	{ "fi_tx_context", NULL, endpoint_opened, { [PART_OBJECT] = "tx_ep", [PART_KEY] = "ep" } },
+	{ "fi_av_open", NULL, vector_opened, { NULL, "av", "type", [PART_EXTRA] = "rx_ctx_bits" } },
+	{ "fi_ep_bind", NULL, endpoint_bound, { "ep", "bfid" } },
+	{ "fi_setname", address_chosen, NULL, { "fid" } },
+	{ "fi_getname", name_asked, name_told, { "fid", [PART_BYTES] = "addr" } },
+	{ "fi_getpeer", NULL, connected, { "ep", [PART_SIZE] = "addrlen", "addr" } },
+	{ "fi_connect", NULL, connected, { "ep", [PART_BYTES] = "addr" } },
+	{ "fi_av_insert", NULL, addresses_inserted, { "av", [PART_SIZE] = "count", "addr", "fi_addr" } },
+	{ "fi_av_insertsvc", services_inserted, NULL, { "av" } },
+	{ "fi_av_insertsym", services_inserted, NULL, { "av" } },
+	{ "fi_av_remove", addresses_removed, NULL, { "av" } },
+	REGISTERS("fi_mr_reg"), REGISTERS("fi_mr_regv"), REGISTERS("fi_mr_regattr"),
+	{ "fi_close", closing, closed, { "fid" } },
+	TRANSFERS("fi_read"), TRANSFERS("fi_readv"), TRANSFERS("fi_readmsg"),
+	TRANSFERS("fi_write"), TRANSFERS("fi_writev"), TRANSFERS("fi_writemsg"),
+	TRANSFERS("fi_writedata"), TRANSFERS("fi_inject_write"), TRANSFERS("fi_inject_writedata"),
+	TRANSFERS("fi_atomic"), TRANSFERS("fi_atomicv"), TRANSFERS("fi_atomicmsg"),
+	TRANSFERS("fi_inject_atomic"),
+	TRANSFERS("fi_fetch_atomic"), TRANSFERS("fi_fetch_atomicv"), TRANSFERS("fi_fetch_atomicmsg"),
+	TRANSFERS("fi_compare_atomic"), TRANSFERS("fi_compare_atomicv"),
+	TRANSFERS("fi_compare_atomicmsg"),
+	{ 0 },
+};
+/* clang-format on */
