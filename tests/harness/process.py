@@ -35,6 +35,8 @@ def environment(changes: dict | None = None) -> dict[str, str]:
     """Ours, less what would give a traced program a user, rank or job. None removes a name."""
     hidden = ("SUDO_", "SLURM_", "OMPI_COMM_", "PMI_", "PMIX_", "MAKE", "MFLAGS")
     values = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
+    if "IN_GUEST" not in values:  # No probe on the machine's own criu.
+        values["GPUHANDLE_CRIU"] = ""
     values |= {"UBSAN_OPTIONS": "print_stacktrace=1"} | (changes or {})
     return {name: str(value) for name, value in values.items() if value is not None}
 

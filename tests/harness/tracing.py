@@ -1,9 +1,11 @@
 """Runs gpuhandle-trace as a user does, with its JSON report in a file of its own."""
 
+import os
 import signal
 import tempfile
 from typing import Iterable
 
+from . import schema
 from .needs import need_root
 from .paths import built
 from .process import TIMEOUT, Process, run
@@ -54,6 +56,9 @@ class Trace(Report):
     def wait(self, timeout: float = TIMEOUT) -> "Trace":
         self.process.wait(timeout)
         assert self.summary
+        for flag, value in zip(self.process.argv, self.process.argv[1:]):
+            if flag == "--record" and os.path.isfile(value):
+                schema.check_recording(value)
         return self
 
     def detach(self) -> "Trace":

@@ -26,8 +26,9 @@ FRAME void open_fabric(void)
 	hints->fabric_attr->prov_name = strdup(arguments[2] ?: "net");
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->caps = FI_MSG | FI_TAGGED;
-	OK(fi_getinfo(FI_VERSION(1, 9), provider_is("shm") ? NULL : "127.0.0.1", NULL, FI_SOURCE,
-		      hints, &info));
+	const char *node = provider_is("shm") ? NULL : "127.0.0.1";
+
+	OK(fi_getinfo(FI_VERSION(1, 9), node, NULL, node ? FI_SOURCE : 0, hints, &info));
 	fi_freeinfo(hints);
 	OK(fi_fabric(info->fabric_attr, &fabric, NULL));
 }
