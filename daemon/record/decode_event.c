@@ -38,15 +38,33 @@ static uint64_t read_scalar(struct json_parser *parser, struct json *value, size
 	return number;
 }
 
+/* By its name, or else by the one that it has in another version of the function. */
+static struct json *take_argument(struct json *args, const struct api_function *function,
+				  size_t index)
+{
+	struct json *value = json_take(args, function->args[index].name);
+
+	if (value || !args)
+		return value;
+	JSON_FOREACH(member, args)
+	if (!member->taken && api_arg_index(function, member->key) == (int)index)
+		return json_take(args, member->key);
+	return NULL;
+}
+
 static void read_arguments(struct json_parser *parser, struct json *args, struct call_event *call)
 {
 	size_t block_count = 0;
 
 	for (size_t i = 0; i < call->function->arg_count; i++) {
 		const struct api_arg *arg = &call->function->args[i];
-		struct json *value = json_take(args, arg->name);
+		struct json *value = take_argument(args, call->function, i);
 
-		if (!value || ((arg->flags & ARG_BLOCK) && block_count == API_MAX_BLOCKS))
+		if (!value)
+			continue;
+		/* A number for a block is a file descriptor, which means nothing by itself. */
+		if ((arg->flags & ARG_BLOCK) &&
+		    (value->kind == JSON_NUMBER || block_count == API_MAX_BLOCKS))
 			continue;
 		call->known |= 1U << i;
 		call->args[i] = arg->flags & ARG_BLOCK

@@ -16,3 +16,8 @@ static inline uint64_t hash_text(uint64_t hash, const char *text)
 		hash = hash_number(hash, (unsigned char)*text++);
 	return hash_number(hash, 0);
 }
+
+static inline uint64_t hash_process(const char *host, int32_t pid)
+{
+	return hash_text(hash_number(0, pid), host);
+}

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "event/finding.h"
-#include "record/buffer.h"
 #include "record/json_read.h"
+#include "record/json_write.h"
 
 /* What --on-fault stop did about a finding. */
 enum finding_stop {
@@ -18,6 +18,8 @@ void finding_to_json(struct buffer *out, const struct finding *finding);
 void finding_begin_json(struct buffer *out, const struct finding *finding);
 /* Appends an array of steps in the form of a finding's `history`. */
 void steps_to_json(struct buffer *out, const char *key, const struct step_list *steps);
+/* Appends the field `fault`: see finding_fault(). */
+void fault_to_json(struct buffer *out, uint64_t fault);
 
 /*
  * Each returns a finding with its own strings and stacks, to be given to finding_free(); or NULL

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "record/progress.h"
 #include "report/finding_json.h"
 
 struct printer_options {
@@ -13,6 +14,7 @@ struct printer_options {
 	bool calls;
 	/* Nobody is waiting: keep text findings until the end, to show each with all its ranks. */
 	bool gather;
+	struct progress *progress; /* optional: cleared before each write */
 };
 
 struct summary {

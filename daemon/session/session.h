@@ -5,6 +5,7 @@
 #pragma once
 
 #include "event/finding.h"
+#include "record/json_read.h"
 
 enum stop_result {
 	STOP_FAILED = -1,
@@ -32,7 +33,11 @@ struct session_options {
 	struct event_sink event_observer;
 	/* Optional. Sees each finding that is neither suppressed nor a repeat. */
 	struct finding_sink finding_observer;
-	bool gather; /* see printer_options */
+	/* Optional. See record_read_options.other; for session_replay(). */
+	bool (*other_line)(void *context, const char *type, struct json *line);
+	void *other_context;
+	bool offline; /* the events come from recordings, so nothing is waiting for the report */
+	uint64_t skew_ns; /* see cluster_options */
 };
 
 struct session_totals {
