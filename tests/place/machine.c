@@ -162,7 +162,7 @@ void machine_unload(struct machine_state *machine)
 
 static void scramble_registers(struct machine_state *machine, uint32_t kept)
 {
-	for (uint8_t reg = 0; reg < (machine->is_arm ? 32 : 16); reg++)
+	for (int reg = 0; reg < (machine->is_arm ? 32 : 16); reg++)
 		if (!(kept >> reg & 1))
 			set_register(machine, reg,
 				     next_random(machine) << 32 | next_random(machine));
@@ -199,6 +199,8 @@ static uint64_t play_callee(struct machine_state *machine, uint64_t address)
 
 	if (strstr(name, "abort") || strstr(name, "exit") || strstr(name, "_fail") ||
 	    strstr(name, "longjmp"))
+		return 0;
+	if (image_segment(machine->file, address - LOAD_BIAS)) /* by a table that was not loaded */
 		return 0;
 	if (strcmp(name, "outside_fill") == 0)
 		write_word(machine, machine_register(machine, abi->parameters[0]),

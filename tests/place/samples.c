@@ -198,6 +198,7 @@ EXPORT(int, whole_packs_arguments, struct object *owner, word key, word size, wo
 {
 	struct object request = { key, size, 1, owner };
 
+	outside_fill(&request.key);
 	return make(&request, size, handle);
 }
 

@@ -112,6 +112,9 @@ static void at_exit(struct verifier *verifier, const struct exit_probe *exit)
 	const struct machine_state *machine = verifier->machine;
 	uint64_t caller;
 
+	/* The tracer has closed the call by then, whatever a jump through a pointer leads to. */
+	if (verifier->exits && verifier->exit->early && !verifier->has_result)
+		return;
 	if (!holds(verifier, &exit->guard) || !holds(verifier, &exit->second_guard) ||
 	    !is_at(verifier, &exit->frame, machine->frame))
 		return;

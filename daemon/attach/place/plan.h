@@ -91,15 +91,15 @@ struct exit_probe {
 	uint64_t address;
 	struct guard guard;
 	struct guard second_guard;
-	/* In a function that was called last: tells that call from earlier calls to it. */
-	uint8_t caller_count;
-	struct caller_check callers[PLAN_MAX_CALLERS];
-	bool early;             /* a call that cannot be followed still runs before the return */
 	struct location frame;  /* equal to the entry's frame, also in a function that was called */
 	struct location result; /* may be unknown at one exit and known at the others */
-	uint8_t store_count;
+	/* In a function that was called last: tells that call from earlier calls to it. */
+	struct caller_check callers[PLAN_MAX_CALLERS];
 	struct pending_store stores[PLAN_MAX_STORES];
+	uint8_t caller_count;
+	uint8_t store_count;
 	bool stores_unknown; /* some other write, not to the stack, could not be evaluated */
+	bool early;          /* a call that cannot be followed still runs before the return */
 };
 
 struct plan {

@@ -243,9 +243,7 @@ void run_apply(struct run *run, const struct op *op)
 		run->compared_mask = mask_of(op->to.width);
 	} else if (op->kind == OP_MOVE) {
 		write_operand(run, &op->to, run_read(run, &op->from));
-	} else if (op->kind != OP_SELECT) {
-		write_operand(run, &op->to, compute(run, op));
-	} else if (run_decide(run, op->condition, &holds)) {
+	} else if (op->kind == OP_SELECT && run_decide(run, op->condition, &holds)) {
 		write_operand(run, &op->to, run_read(run, holds ? &op->from : &op->to));
 	} else {
 		write_operand(run, &op->to, compute(run, op));
