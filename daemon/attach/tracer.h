@@ -24,6 +24,7 @@ struct tracer_stats {
 	uint64_t records;
 	uint64_t lost;
 	uint64_t processes;
+	uint64_t library_users; /* those of them that have a watched library */
 	uint64_t probes;
 	uint64_t holds;   /* times that a process waited for its probes */
 	uint64_t hold_ns; /* and for how long in all */

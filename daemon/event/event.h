@@ -37,6 +37,8 @@ struct process_event {
 	int32_t rank;
 	bool has_uid;
 	uint32_t uid;
+	/* It runs a set-uid, capable or unreadable program, which its own user may not inspect. */
+	bool privileged;
 };
 
 struct fork_event {

@@ -1,0 +1,103 @@
+/* The programs. None knows a library or a function: the sites tell them what to read. */
+#include "bpf/exit.bpf.h"
+#include "bpf/lifecycle.bpf.h"
+#include "bpf/loader.bpf.h"
+
+/* The kernel lends the helpers that read memory only to programs under a compatible licence. */
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+static __always_inline bool link_is_live(__u64 cookie)
+{
+	return shared.links[cookie >> 32 & (MAX_LINKS - 1)] == LINK_LIVE;
+}
+
+/* Returns a ticket to wait on, or a smaller number. */
+VERIFIED_ALONE int run_sites(struct thread *thread, __u32 index)
+{
+	__u32 entered = 0;
+
+	for (int i = 0; i < MAX_SITE_CHAIN && index; i++) {
+		const struct site *site = bpf_map_lookup_elem(&sites, &index);
+
+		if (!site)
+			break;
+		if (site->kind == SITE_EXIT)
+			leave_call(thread, site);
+		else if (site->kind == SITE_ENTRY && !entered)
+			entered = enter_call(thread, site, index);
+		index = site->next;
+	}
+	return entered;
+}
+
+SEC("uprobe.s")
+int on_call(struct pt_regs *regs)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 cookie = bpf_get_attach_cookie(regs);
+	struct thread *thread;
+	__u32 ticket;
+
+	if (!link_is_live(cookie))
+		return 0;
+	thread = current_thread(task);
+	if (!thread)
+		return 0;
+	send_name_if_new(thread, task);
+	load_registers(&thread->registers, regs);
+	ticket = run_sites(thread, cookie);
+	if (ticket > 1)
+		wait_for_tracer(ticket);
+	return 0;
+}
+
+/* In the dynamic loader. The cookie has the distance to its _r_debug, or 0. */
+SEC("uprobe.s")
+int on_gate(struct pt_regs *regs)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u64 cookie = bpf_get_attach_cookie(regs);
+	__u64 r_debug = program_counter(regs) + (__s32)cookie;
+	__u16 flags = 0;
+	__s32 pid;
+
+	if (!link_is_live(cookie) || ((__s32)cookie && loader_is_midway(r_debug)))
+		return 0;
+	pid = task_pid(task);
+	if (!bpf_map_lookup_elem(&processes, &pid)) {
+		if (!shared.all_flags || ((__s32)cookie && !lists_watched_library(r_debug)) ||
+		    !follow(pid, shared.all_flags, bpf_ktime_get_ns()))
+			return 0;
+		flags = RECORD_ADOPTED;
+	}
+	hold_for_probes(pid, task_tid(task), flags);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+	handle_fork((void *)arguments[0], (void *)arguments[1]);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(__u64 *arguments)
+{
+	handle_exec((void *)arguments[0], arguments[1], (void *)arguments[2]);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_task_exit(__u64 *arguments)
+{
+	handle_exit((void *)arguments[0]);
+	return 0;
+}
+
+SEC("tp_btf/signal_deliver")
+int on_signal(__u64 *arguments)
+{
+	handle_signal(arguments[0], (void *)arguments[1], (void *)arguments[2]);
+	return 0;
+}

@@ -1,0 +1,213 @@
+#include "attach/links.h"
+
+#include "attach/kernel.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <utlist.h>
+
+/* Links that close at the same time share the kernel's waits. */
+#define MAX_CLOSERS       16
+#define CLOSER_STACK_SIZE (256 * 1024)
+
+struct link {
+	uint32_t id;
+	size_t probe_count;
+	size_t fd_count; /* those that no closer has taken yet */
+	size_t closers;
+	struct link *prev, *next;
+	int fds[];
+};
+
+struct links {
+	struct programs *programs;
+	uint32_t last_id;
+	uint64_t probe_count;
+
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct link *queue;
+	size_t unfinished; /* descriptors queued or being closed */
+	bool stopping;
+	pthread_t closers[MAX_CLOSERS];
+	size_t closer_count;
+};
+
+/* Called with the lock held, which it lets go of meanwhile. */
+static void close_next(struct links *links)
+{
+	struct link *link = links->queue;
+	int fd = link->fds[--link->fd_count];
+
+	if (!link->fd_count)
+		DL_DELETE(links->queue, link);
+	link->closers++;
+	pthread_mutex_unlock(&links->lock);
+	close(fd);
+	pthread_mutex_lock(&links->lock);
+	if (--link->closers == 0 && !link->fd_count) {
+		__atomic_store_n(&links->programs->shared->links[link->id], LINK_FREE,
+				 __ATOMIC_RELEASE);
+		free(link);
+	}
+	if (--links->unfinished == 0)
+		pthread_cond_broadcast(&links->changed);
+}
+
+static void *run_closer(void *context)
+{
+	struct links *links = context;
+
+	pthread_mutex_lock(&links->lock);
+	while (!links->stopping) {
+		if (links->queue)
+			close_next(links);
+		else
+			pthread_cond_wait(&links->changed, &links->lock);
+	}
+	pthread_mutex_unlock(&links->lock);
+	return NULL;
+}
+
+static void add_closers(struct links *links)
+{
+	pthread_attr_t attributes;
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, CLOSER_STACK_SIZE);
+	while (links->closer_count < MAX_CLOSERS && links->closer_count < links->unfinished &&
+	       !pthread_create(&links->closers[links->closer_count], &attributes, run_closer,
+			       links))
+		links->closer_count++;
+	pthread_attr_destroy(&attributes);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void link_close(struct links *links, struct link *link)
+{
+	if (!link)
+		return;
+	links->probe_count -= link->probe_count;
+	links->programs->shared->links[link->id] = link->fd_count ? LINK_CLOSING : LINK_FREE;
+	if (!link->fd_count) {
+		free(link);
+		return;
+	}
+	pthread_mutex_lock(&links->lock);
+	DL_APPEND(links->queue, link);
+	links->unfinished += link->fd_count;
+	add_closers(links);
+	pthread_cond_broadcast(&links->changed);
+	pthread_mutex_unlock(&links->lock);
+}
+
+void links_wait(struct links *links)
+{
+	pthread_mutex_lock(&links->lock);
+	while (links->unfinished) {
+		if (links->queue)
+			close_next(links);
+		else
+			pthread_cond_wait(&links->changed, &links->lock);
+	}
+	pthread_mutex_unlock(&links->lock);
+}
+
+static int take_id(struct links *links)
+{
+	for (size_t tries = 0; tries < MAX_LINKS; tries++) {
+		__u8 *state;
+
+		links->last_id = (links->last_id + 1) % MAX_LINKS;
+		state = &links->programs->shared->links[links->last_id];
+		if (__atomic_load_n(state, __ATOMIC_ACQUIRE) == LINK_FREE)
+			return (int)links->last_id;
+	}
+	return -ENOSPC;
+}
+
+static int add_probes(struct link *link, const struct link_request *request, int program,
+		      bool at_return)
+{
+	const struct probe_set *set = at_return ? request->return_probes : request->probes;
+	uint64_t *cookies = must_calloc(set->count, sizeof(*cookies));
+	size_t wanted = request->classic || !set->count ? set->count : 1;
+	char path[32];
+	struct uprobe_batch batch = { path,       set->offsets,  cookies,
+				      set->count, request->task, at_return };
+	int fd = 0;
+
+	/* Through our descriptor, the file is found in any mount namespace, and after deletion. */
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", request->file);
+	for (size_t i = 0; i < set->count; i++)
+		cookies[i] = COOKIE(link->id, set->values[i]);
+	for (size_t i = 0; i < wanted && fd >= 0; i++) {
+		fd = request->classic ? kernel_link_classic(program, &batch, i)
+				      : kernel_link_multi(program, &batch);
+		if (fd >= 0)
+			link->fds[link->fd_count++] = fd;
+	}
+	free(cookies);
+	return fd < 0 ? fd : 0;
+}
+
+int link_open(struct links *links, const struct link_request *request, struct link **opened)
+{
+	size_t probes = request->probes->count + request->return_probes->count;
+	int program = programs_fd(links->programs, request->role, request->classic);
+	int id = take_id(links);
+	struct link *link;
+	int error;
+
+	if (program < 0 || id < 0)
+		return program < 0 ? program : id;
+	link = must_calloc(1, sizeof(*link) + (request->classic ? probes : 2) * sizeof(int));
+	link->id = id;
+	link->probe_count = probes;
+	links->probe_count += probes;
+	error = add_probes(link, request, program, false);
+	if (!error)
+		error = add_probes(link, request, program, true);
+	if (error) {
+		link_close(links, link);
+		return error;
+	}
+	/* Only now, so that no call is seen while others are not. */
+	links->programs->shared->links[id] = LINK_LIVE;
+	*opened = link;
+	return 0;
+}
+
+struct links *links_new(struct programs *programs)
+{
+	struct links *links = must_calloc(1, sizeof(*links));
+
+	links->programs = programs;
+	pthread_mutex_init(&links->lock, NULL);
+	pthread_cond_init(&links->changed, NULL);
+	return links;
+}
+
+void links_free(struct links *links)
+{
+	links_wait(links);
+	pthread_mutex_lock(&links->lock);
+	links->stopping = true;
+	pthread_cond_broadcast(&links->changed);
+	pthread_mutex_unlock(&links->lock);
+	for (size_t i = 0; i < links->closer_count; i++)
+		pthread_join(links->closers[i], NULL);
+	free(links);
+}
+
+uint64_t links_probe_count(const struct links *links)
+{
+	return links->probe_count;
+}

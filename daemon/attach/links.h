@@ -1,0 +1,35 @@
+/*
+ * Links put a file's probes into one process, or into all. Closing one waits for the kernel, and
+ * for any thread that we hold, so other threads do that. A link is silent from link_close() on.
+ */
+#pragma once
+
+#include "attach/programs.h"
+
+/* Probes in one file, by offset. Each value is the low half of a cookie. */
+struct probe_set {
+	uint64_t *offsets;
+	uint32_t *values;
+	size_t count;
+};
+
+struct link_request {
+	enum program_role role;
+	int file;
+	const struct probe_set *probes;
+	const struct probe_set *return_probes;
+	int32_t task; /* 0 for every process */
+	bool classic; /* the only kind that a thread other than the leader can anchor */
+};
+
+struct links;
+struct link;
+
+struct links *links_new(struct programs *programs);
+void links_free(struct links *links);
+/* Waits until every closed link's breakpoints are gone. */
+void links_wait(struct links *links);
+uint64_t links_probe_count(const struct links *links);
+
+int link_open(struct links *links, const struct link_request *request, struct link **link);
+void link_close(struct links *links, struct link *link);
