@@ -8,10 +8,14 @@
 
 /* A bound on the work that an untrusted file can cause. */
 #define MAX_CANDIDATES 16384
+#define MAX_STUB_SIZE  64
 
 struct candidate {
 	uint64_t address;
 	const struct api_function *function;
+	/* What is asked of the planner. Rows that ask the same of one address share a plan. */
+	unsigned wanted;
+	bool wants_exit;
 };
 
 struct surveyor {
@@ -21,6 +25,8 @@ struct surveyor {
 	struct candidate *candidates;
 	size_t count;
 	size_t capacity;
+	struct plan plan; /* of the latest candidate */
+	uint32_t plan_count;
 };
 
 static bool is_skipped(const char *globs, const char *name)
@@ -46,16 +52,21 @@ static bool changes_handles(const struct api_function *function)
 static void add_candidate(struct surveyor *surveyor, const struct api_function *function,
 			  uint64_t address)
 {
+	const struct survey_request *request = surveyor->request;
+	bool wants_exit = request->options->all_results || !(function->flags & FUNCTION_ENTRY_ONLY);
+	unsigned wanted = site_wanted_parameters(function, elf_file_code(request->file)->machine);
+
 	if (function->flags & FUNCTION_CHECKPOINT)
 		return;
 	if (surveyor->count == MAX_CANDIDATES ||
-	    is_skipped(surveyor->request->options->skip, function->name)) {
+	    is_skipped(request->options->skip, function->name)) {
 		surveyor->survey->incomplete |= changes_handles(function);
 		return;
 	}
 	surveyor->candidates = array_grow(surveyor->candidates, surveyor->count,
 					  &surveyor->capacity, sizeof(*surveyor->candidates));
-	surveyor->candidates[surveyor->count++] = (struct candidate){ address, function };
+	surveyor->candidates[surveyor->count++] =
+		(struct candidate){ address, function, wanted, wants_exit };
 }
 
 static bool exports(const void *file, const char *symbol)
@@ -72,6 +83,15 @@ static void consider_export(void *context, const char *name, uint64_t address)
 
 	if (function && !function->slot.table_offset)
 		add_candidate(surveyor, function, address);
+}
+
+/* With no emulated instruction, so short a slot only returns, or jumps to a function that is
+ * probed. */
+static bool is_stub(const struct code *code, uint64_t address)
+{
+	uint64_t start, end;
+
+	return code->bounds(code->context, address, &start, &end) && end - start <= MAX_STUB_SIZE;
 }
 
 /* A table's size does not say what it is for, so each row that fits is tried in the probe. */
@@ -91,13 +111,21 @@ static void consider_table(void *context, const struct ops_table *table)
 	}
 }
 
+static int compare_requests(const struct candidate *a, const struct candidate *b)
+{
+	if (a->address != b->address)
+		return a->address < b->address ? -1 : 1;
+	if (a->wanted != b->wanted)
+		return a->wanted < b->wanted ? -1 : 1;
+	return a->wants_exit - b->wants_exit;
+}
+
 static int compare_candidates(const void *first, const void *second)
 {
 	const struct candidate *a = first, *b = second;
+	int order = compare_requests(a, b);
 
-	if (a->address != b->address)
-		return a->address < b->address ? -1 : 1;
-	return a->function->id - b->function->id;
+	return order ? order : a->function->id - b->function->id;
 }
 
 static int compare_sites(const void *first, const void *second)
@@ -137,16 +165,29 @@ static void add_name(char **list, const char *name)
 	*list = longer;
 }
 
-/* `shift` goes from a virtual address to a file offset, within the executable segment. */
-static void add_plan(struct surveyor *surveyor, const struct routine *routine,
-		     const struct plan *plan, bool has_exit, uint64_t shift)
+/* Goes from a virtual address to a file offset, within the executable segment. */
+static uint64_t offset_of(const struct surveyor *surveyor, const struct routine *routine,
+			  uint64_t address)
 {
-	for (size_t i = 0; i < plan->entry_count; i++)
-		site_build_entry(routine, &plan->entries[i], has_exit,
-				 add_site(surveyor, plan->entries[i].address + shift, false));
-	for (size_t i = 0; plan->exits_complete && has_exit && i < plan->exit_count; i++)
-		site_build_exit(routine, &plan->exits[i],
-				add_site(surveyor, plan->exits[i].address + shift, false));
+	return address - routine->code_start + surveyor->request->code_offset;
+}
+
+static void add_entries(struct surveyor *surveyor, const struct routine *routine,
+			const struct entry_probe *entries, size_t count, bool has_exit)
+{
+	for (size_t i = 0; i < count; i++)
+		site_build_entry(routine, &entries[i], has_exit,
+				 add_site(surveyor,
+					  offset_of(surveyor, routine, entries[i].address), false));
+}
+
+static void add_exits(struct surveyor *surveyor, const struct routine *routine,
+		      const struct exit_probe *exits, size_t count, bool at_return)
+{
+	for (size_t i = 0; i < count; i++)
+		site_build_exit(routine, &exits[i],
+				add_site(surveyor, offset_of(surveyor, routine, exits[i].address),
+					 at_return));
 }
 
 static bool is_in_segment(const struct plan *plan, const struct routine *routine)
@@ -161,41 +202,52 @@ static bool is_in_segment(const struct plan *plan, const struct routine *routine
 	return inside;
 }
 
-static void plan_candidate(struct surveyor *surveyor, const struct candidate *candidate,
-			   uint32_t id)
+static void add_unsafe_probes(struct surveyor *surveyor, const struct routine *routine,
+			      bool wants_exit, bool is_first)
+{
+	struct entry_probe entry;
+	struct exit_probe at_return;
+
+	plan_at_symbol(routine->machine, routine->address, &entry, &at_return);
+	at_return.address = routine->address;
+	add_entries(surveyor, routine, &entry, 1, wants_exit);
+	add_exits(surveyor, routine, &at_return, wants_exit && is_first, true);
+}
+
+/* Only the first of the candidates that share a plan makes it, and adds its exits. */
+static void add_probes(struct surveyor *surveyor, const struct candidate *candidate, bool is_first)
 {
 	const struct survey_request *request = surveyor->request;
+	const struct code *code = elf_file_code(request->file);
 	const struct api_function *function = candidate->function;
-	bool wants_exit = request->options->all_results || !(function->flags & FUNCTION_ENTRY_ONLY);
-	struct routine routine = {
-		function, elf_file_code(request->file)->machine, candidate->address, id, 0, 0
-	};
+	struct routine routine = { function, code->machine, candidate->address, 0, 0, 0 };
 	struct survey *survey = surveyor->survey;
-	struct exit_probe at_return;
-	uint64_t offset, shift;
-	struct plan plan;
+	struct plan *plan = &surveyor->plan;
+	bool has_exit;
+	uint64_t offset;
 
 	if (!elf_file_offset(request->file, candidate->address, &offset))
 		return;
-	shift = offset - candidate->address;
-	routine.code_start = request->code_offset - shift;
+	if (is_first)
+		planner_plan(surveyor->planner, candidate->address, candidate->wanted,
+			     candidate->wants_exit, plan);
+	routine.id = surveyor->plan_count += is_first;
+	routine.code_start = candidate->address - (offset - request->code_offset);
 	routine.code_end = routine.code_start + request->code_size;
-	planner_plan(surveyor->planner, candidate->address,
-		     site_wanted_parameters(function, routine.machine), wants_exit, &plan);
-	if (!is_in_segment(&plan, &routine))
-		plan.entry_count = 0;
+	if (!is_in_segment(plan, &routine) || (!plan->entry_count && function->slot.table_offset &&
+					       is_stub(code, candidate->address)))
+		return;
 
-	if (plan.entry_count && (!wants_exit || plan.exits_complete)) {
-		add_plan(surveyor, &routine, &plan, wants_exit, shift);
-	} else if (request->options->full_probes) {
-		plan = (struct plan){ .entry_count = 1 };
-		plan_at_symbol(routine.machine, candidate->address, &plan.entries[0], &at_return);
-		add_plan(surveyor, &routine, &plan, wants_exit, shift);
-		if (wants_exit)
-			site_build_exit(&routine, &at_return, add_site(surveyor, offset, true));
-	} else if (plan.entry_count) {
-		add_plan(surveyor, &routine, &plan, false, shift);
-		add_name(&survey->without_exit, function->name);
+	has_exit = candidate->wants_exit && plan->exits_complete;
+	if (request->options->full_probes &&
+	    (!plan->entry_count || has_exit != candidate->wants_exit)) {
+		add_unsafe_probes(surveyor, &routine, candidate->wants_exit, is_first);
+	} else if (plan->entry_count) {
+		add_entries(surveyor, &routine, plan->entries, plan->entry_count, has_exit);
+		add_exits(surveyor, &routine, plan->exits,
+			  has_exit && is_first ? plan->exit_count : 0, false);
+		if (has_exit != candidate->wants_exit)
+			add_name(&survey->without_exit, function->name);
 	} else {
 		add_name(&survey->without_entry, function->name);
 		survey->incomplete |= changes_handles(function);
@@ -218,7 +270,9 @@ void survey_library(const struct survey_request *request, struct survey *survey)
 	surveyor.planner = planner_new(elf_file_code(request->file));
 	for (size_t i = 0; i < surveyor.count; previous = &surveyor.candidates[i++])
 		if (!previous || compare_candidates(previous, &surveyor.candidates[i]))
-			plan_candidate(&surveyor, &surveyor.candidates[i], i + 1);
+			add_probes(&surveyor, &surveyor.candidates[i],
+				   !previous ||
+					   compare_requests(previous, &surveyor.candidates[i]));
 	planner_free(surveyor.planner);
 	free(surveyor.candidates);
 	if (survey->count)
