@@ -6,7 +6,7 @@
 
 #include "bpf/records.h"
 
-#define MAX_SITES        16384 /* site 0 is none */
+#define MAX_SITES        32768 /* site 0 is none */
 #define MAX_SITE_CHAIN   64
 #define MAX_LINKS        65536
 #define SITE_MAX_DEREFS  3
@@ -28,8 +28,8 @@ enum operand_kind {
 /* A `struct location`, made small. */
 struct operand {
 	__s32 offset;
-	__s32 inner;
-	__s32 addend;
+	__s16 inner;
+	__s16 addend;
 	__u8 kind;
 	__u8 reg;
 	__u8 width;

@@ -70,6 +70,20 @@ unsigned site_wanted_parameters(const struct api_function *function, enum machin
 	return output_on_stack ? wanted : wanted | outputs;
 }
 
+static bool has_outputs_anywhere(unsigned wanted)
+{
+	return wanted < PLAN_NO_OUTPUTS;
+}
+
+unsigned site_wanted_by_both(unsigned first, unsigned second)
+{
+	unsigned both = first | second;
+
+	if (has_outputs_anywhere(first) || has_outputs_anywhere(second))
+		return both & (PLAN_NO_OUTPUTS - 1);
+	return first & second & PLAN_NO_OUTPUTS ? both : both & ~PLAN_NO_OUTPUTS;
+}
+
 static struct operand operand_of(const struct location *location)
 {
 	static const __u8 kinds[] = {
@@ -79,14 +93,16 @@ static struct operand operand_of(const struct location *location)
 	};
 	struct operand operand = {
 		.offset = (int32_t)location->offset,
-		.inner = location->inner,
-		.addend = location->addend,
+		.inner = (int16_t)location->inner,
+		.addend = (int16_t)location->addend,
 		.kind = kinds[location->kind],
 		.reg = location->reg,
 		.width = location->width,
 		.is_signed = location->is_signed,
 	};
 
+	if (operand.inner != location->inner || operand.addend != location->addend)
+		return (struct operand){ 0 };
 	if (operand.offset == location->offset)
 		return operand;
 	/* Of a value that is cut to 32 bits, the low half is enough. */

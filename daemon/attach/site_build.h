@@ -18,6 +18,8 @@ struct routine {
 
 /* The `wanted` argument of planner_plan(). */
 unsigned site_wanted_parameters(const struct api_function *function, enum machine machine);
+/* The request whose plan serves two such requests. */
+unsigned site_wanted_by_both(unsigned first, unsigned second);
 void site_build_entry(const struct routine *routine, const struct entry_probe *probe, bool has_exit,
 		      struct site *site);
 void site_build_exit(const struct routine *routine, const struct exit_probe *probe,

@@ -13,9 +13,6 @@
 struct candidate {
 	uint64_t address;
 	const struct api_function *function;
-	/* What is asked of the planner. Rows that ask the same of one address share a plan. */
-	unsigned wanted;
-	bool wants_exit;
 };
 
 struct surveyor {
@@ -25,8 +22,6 @@ struct surveyor {
 	struct candidate *candidates;
 	size_t count;
 	size_t capacity;
-	struct plan plan; /* of the latest candidate */
-	uint32_t plan_count;
 };
 
 static bool is_skipped(const char *globs, const char *name)
@@ -52,21 +47,16 @@ static bool changes_handles(const struct api_function *function)
 static void add_candidate(struct surveyor *surveyor, const struct api_function *function,
 			  uint64_t address)
 {
-	const struct survey_request *request = surveyor->request;
-	bool wants_exit = request->options->all_results || !(function->flags & FUNCTION_ENTRY_ONLY);
-	unsigned wanted = site_wanted_parameters(function, elf_file_code(request->file)->machine);
-
 	if (function->flags & FUNCTION_CHECKPOINT)
 		return;
 	if (surveyor->count == MAX_CANDIDATES ||
-	    is_skipped(request->options->skip, function->name)) {
+	    is_skipped(surveyor->request->options->skip, function->name)) {
 		surveyor->survey->incomplete |= changes_handles(function);
 		return;
 	}
 	surveyor->candidates = array_grow(surveyor->candidates, surveyor->count,
 					  &surveyor->capacity, sizeof(*surveyor->candidates));
-	surveyor->candidates[surveyor->count++] =
-		(struct candidate){ address, function, wanted, wants_exit };
+	surveyor->candidates[surveyor->count++] = (struct candidate){ address, function };
 }
 
 static bool exports(const void *file, const char *symbol)
@@ -111,21 +101,13 @@ static void consider_table(void *context, const struct ops_table *table)
 	}
 }
 
-static int compare_requests(const struct candidate *a, const struct candidate *b)
-{
-	if (a->address != b->address)
-		return a->address < b->address ? -1 : 1;
-	if (a->wanted != b->wanted)
-		return a->wanted < b->wanted ? -1 : 1;
-	return a->wants_exit - b->wants_exit;
-}
-
 static int compare_candidates(const void *first, const void *second)
 {
 	const struct candidate *a = first, *b = second;
-	int order = compare_requests(a, b);
 
-	return order ? order : a->function->id - b->function->id;
+	if (a->address != b->address)
+		return a->address < b->address ? -1 : 1;
+	return a->function->id - b->function->id;
 }
 
 static int compare_sites(const void *first, const void *second)
@@ -202,62 +184,84 @@ static bool is_in_segment(const struct plan *plan, const struct routine *routine
 	return inside;
 }
 
-static void add_unsafe_probes(struct surveyor *surveyor, const struct routine *routine,
-			      bool wants_exit, bool is_first)
+static bool wants_exit(const struct surveyor *surveyor, const struct api_function *function)
 {
-	struct entry_probe entry;
-	struct exit_probe at_return;
-
-	plan_at_symbol(routine->machine, routine->address, &entry, &at_return);
-	at_return.address = routine->address;
-	add_entries(surveyor, routine, &entry, 1, wants_exit);
-	add_exits(surveyor, routine, &at_return, wants_exit && is_first, true);
+	return surveyor->request->options->all_results || !(function->flags & FUNCTION_ENTRY_ONLY);
 }
 
-/* Only the first of the candidates that share a plan makes it, and adds its exits. */
-static void add_probes(struct surveyor *surveyor, const struct candidate *candidate, bool is_first)
+/* One plan serves all the rows that the code at an address may be. Returns whether one wants exits.
+ */
+static bool make_plan(struct surveyor *surveyor, const struct candidate *rows, size_t count,
+		      enum machine machine, struct plan *plan)
+{
+	unsigned wanted = site_wanted_parameters(rows->function, machine);
+	bool with_exits = false;
+
+	for (size_t i = 0; i < count; i++) {
+		wanted = site_wanted_by_both(wanted,
+					     site_wanted_parameters(rows[i].function, machine));
+		with_exits |= wants_exit(surveyor, rows[i].function);
+	}
+	planner_plan(surveyor->planner, rows->address, wanted, with_exits, plan);
+	return with_exits;
+}
+
+static void add_row(struct surveyor *surveyor, const struct routine *routine,
+		    const struct plan *plan)
+{
+	const struct api_function *function = routine->function;
+	bool wanted = wants_exit(surveyor, function);
+	struct survey *survey = surveyor->survey;
+
+	add_entries(surveyor, routine, plan->entries, plan->entry_count,
+		    wanted && plan->exits_complete);
+	if (!plan->entry_count) {
+		add_name(&survey->without_entry, function->name);
+		survey->incomplete |= changes_handles(function);
+	} else if (wanted && !plan->exits_complete) {
+		add_name(&survey->without_exit, function->name);
+	}
+}
+
+static void add_probes(struct surveyor *surveyor, const struct candidate *rows, size_t count)
 {
 	const struct survey_request *request = surveyor->request;
 	const struct code *code = elf_file_code(request->file);
-	const struct api_function *function = candidate->function;
-	struct routine routine = { function, code->machine, candidate->address, 0, 0, 0 };
-	struct survey *survey = surveyor->survey;
-	struct plan *plan = &surveyor->plan;
-	bool has_exit;
+	struct routine routine = { .machine = code->machine,
+				   .address = rows->address,
+				   .id = rows - surveyor->candidates };
+	bool with_exits, unsafe;
+	struct plan plan;
 	uint64_t offset;
 
-	if (!elf_file_offset(request->file, candidate->address, &offset))
+	if (!elf_file_offset(request->file, rows->address, &offset))
 		return;
-	if (is_first)
-		planner_plan(surveyor->planner, candidate->address, candidate->wanted,
-			     candidate->wants_exit, plan);
-	routine.id = surveyor->plan_count += is_first;
-	routine.code_start = candidate->address - (offset - request->code_offset);
+	routine.code_start = rows->address - (offset - request->code_offset);
 	routine.code_end = routine.code_start + request->code_size;
-	if (!is_in_segment(plan, &routine) || (!plan->entry_count && function->slot.table_offset &&
-					       is_stub(code, candidate->address)))
+	with_exits = make_plan(surveyor, rows, count, code->machine, &plan);
+	if (!is_in_segment(&plan, &routine) ||
+	    (!plan.entry_count && rows->function->slot.table_offset &&
+	     is_stub(code, rows->address)))
 		return;
-
-	has_exit = candidate->wants_exit && plan->exits_complete;
-	if (request->options->full_probes &&
-	    (!plan->entry_count || has_exit != candidate->wants_exit)) {
-		add_unsafe_probes(surveyor, &routine, candidate->wants_exit, is_first);
-	} else if (plan->entry_count) {
-		add_entries(surveyor, &routine, plan->entries, plan->entry_count, has_exit);
-		add_exits(surveyor, &routine, plan->exits,
-			  has_exit && is_first ? plan->exit_count : 0, false);
-		if (has_exit != candidate->wants_exit)
-			add_name(&survey->without_exit, function->name);
-	} else {
-		add_name(&survey->without_entry, function->name);
-		survey->incomplete |= changes_handles(function);
+	unsafe = request->options->full_probes &&
+		 (!plan.entry_count || (with_exits && !plan.exits_complete));
+	if (unsafe) {
+		plan = (struct plan){ .entry_count = 1, .exit_count = 1, .exits_complete = true };
+		plan_at_symbol(code->machine, rows->address, &plan.entries[0], &plan.exits[0]);
+		plan.exits[0].address = rows->address;
+	}
+	if (with_exits && plan.exits_complete && plan.entry_count)
+		add_exits(surveyor, &routine, plan.exits, plan.exit_count, unsafe);
+	for (size_t i = 0; i < count; i++) {
+		routine.function = rows[i].function;
+		if (i == 0 || rows[i].function != rows[i - 1].function)
+			add_row(surveyor, &routine, &plan);
 	}
 }
 
 void survey_library(const struct survey_request *request, struct survey *survey)
 {
 	struct surveyor surveyor = { .request = request, .survey = survey };
-	const struct candidate *previous = NULL;
 
 	*survey = (struct survey){ 0 };
 	elf_file_each_export(request->file, consider_export, &surveyor);
@@ -268,11 +272,12 @@ void survey_library(const struct survey_request *request, struct survey *survey)
 	qsort(surveyor.candidates, surveyor.count, sizeof(*surveyor.candidates),
 	      compare_candidates);
 	surveyor.planner = planner_new(elf_file_code(request->file));
-	for (size_t i = 0; i < surveyor.count; previous = &surveyor.candidates[i++])
-		if (!previous || compare_candidates(previous, &surveyor.candidates[i]))
-			add_probes(&surveyor, &surveyor.candidates[i],
-				   !previous ||
-					   compare_requests(previous, &surveyor.candidates[i]));
+	for (size_t first = 0, end = 0; first < surveyor.count; first = end) {
+		while (end < surveyor.count &&
+		       surveyor.candidates[end].address == surveyor.candidates[first].address)
+			end++;
+		add_probes(&surveyor, &surveyor.candidates[first], end - first);
+	}
 	planner_free(surveyor.planner);
 	free(surveyor.candidates);
 	if (survey->count)
