@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define ENVIRONMENT_LIMIT (2 << 20)
 #define CGROUPS_LIMIT     65536
@@ -68,6 +69,16 @@ void identity_from_cgroups(struct identity *identity, const char *cgroups)
 	}
 }
 
+/* They pass to root while a process is not dumpable, and follow its effective user otherwise. */
+static bool owns_its_files(int32_t task, uid_t uid)
+{
+	struct stat status;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/status", task);
+	return stat(path, &status) == 0 && status.st_uid == uid;
+}
+
 void identity_read(struct identity *identity, int32_t task)
 {
 	size_t size = 0;
@@ -81,6 +92,7 @@ void identity_read(struct identity *identity, int32_t task)
 		identity_from_cgroups(identity, cgroups);
 	if (uid >= 0)
 		identity->uid = uid;
+	identity->privileged = uid > 0 && !owns_its_files(task, uid);
 	free(variables);
 	free(cgroups);
 }

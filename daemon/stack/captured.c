@@ -85,6 +85,20 @@ static void add_native_frames(struct stack *stack, struct frame frame, const str
 	}
 }
 
+static bool is_fabric_wrapper(const struct frame *frame)
+{
+	return frame->function && strncmp(frame->function, "fi_", 3) == 0 && frame->file &&
+	       (strstr(frame->file, "rdma/fi_") || strstr(frame->file, "rdma/fabric.h"));
+}
+
+/* Most of libfabric's API is inline functions in its headers. They are the call, not its caller. */
+static void drop_fabric_wrappers(struct stack *stack)
+{
+	while (stack->frame_count > 1 && is_fabric_wrapper(&stack->frames[0]))
+		memmove(stack->frames, stack->frames + 1,
+			--stack->frame_count * sizeof(struct frame));
+}
+
 static void resolve(struct stack *stack)
 {
 	struct captured_stack *captured = (struct captured_stack *)stack;
@@ -111,6 +125,8 @@ static void resolve(struct stack *stack)
 		else
 			add_frame(stack, &frame);
 	}
+	if (captured->sites[0].kind == SITE_RETURN)
+		drop_fabric_wrappers(stack);
 	stack->frames = must_realloc(stack->frames, stack->frame_count, sizeof(*stack->frames));
 	if (cache)
 		module_cache_trim(cache);
@@ -145,7 +161,7 @@ static uint64_t call_site_of(const struct site_list *list)
 	return stack_call_site(frames, ARRAY_SIZE(frames));
 }
 
-static struct captured_stack *capture(const struct site_list *list, const struct code_map *map,
+static struct captured_stack *capture(const struct site_list *list, const struct range_map *map,
 				      struct process_view *view)
 {
 	static const struct stack_ops ops = { .resolve = resolve, .destroy = destroy };
@@ -166,7 +182,7 @@ static struct captured_stack *capture(const struct site_list *list, const struct
 		if (site->kind == SITE_PYTHON)
 			python_code_hold(site->code);
 		else
-			range = code_map_find(map, instruction_at(site));
+			range = range_map_find(map, instruction_at(site));
 		if (range)
 			captured->origins[i] = (struct origin){ module_hold(range->module),
 								site->address - range->bias };
@@ -204,7 +220,7 @@ static unsigned hash_sites(const struct site_list *list)
 }
 
 struct stack *stack_table_intern(struct stack_table *table, const struct site_list *list,
-				 const struct code_map *map, struct process_view *view)
+				 const struct range_map *map, struct process_view *view)
 {
 	size_t key_size = sizeof(list->truncated) + list->count * sizeof(struct site);
 	unsigned hash = hash_sites(list);

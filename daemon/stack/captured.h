@@ -36,5 +36,5 @@ struct stack_table {
 
 /* Returns a reference. Stacks that nobody else holds are forgotten as the table fills. */
 struct stack *stack_table_intern(struct stack_table *table, const struct site_list *list,
-				 const struct code_map *map, struct process_view *view);
+				 const struct range_map *map, struct process_view *view);
 void stack_table_clear(struct stack_table *table);

@@ -36,7 +36,7 @@ static void read_status(struct process_view *view)
 
 		if (last && strncmp(line, "Uid:", 4) == 0)
 			view->uid = strtoul(last, NULL, 10);
-		if (last && strncmp(line, "NSpid:", 6) == 0) {
+		if (last && strncmp(line, "NStgid:", 7) == 0) {
 			view->inner_pid = strtol(last, NULL, 10);
 			break;
 		}

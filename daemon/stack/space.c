@@ -8,7 +8,7 @@ struct space {
 	struct module_cache *cache;
 	int32_t pid;
 	struct process_view *view;
-	struct code_map map;
+	struct range_map map;
 	struct stack_table table;
 };
 
@@ -35,7 +35,7 @@ struct space *space_fork(struct space *parent, int32_t pid)
 	return space;
 }
 
-static void code_map_free(struct code_map *map)
+static void range_map_free(struct range_map *map)
 {
 	for (size_t i = 0; i < map->count; i++)
 		module_drop(map->ranges[i].module);
@@ -47,7 +47,7 @@ void space_free(struct space *space)
 	if (!space)
 		return;
 	stack_table_clear(&space->table);
-	code_map_free(&space->map);
+	range_map_free(&space->map);
 	process_view_drop(space->view);
 	free(space);
 }
@@ -60,13 +60,13 @@ static bool same_mapping(const struct code_range *range, const struct code_mappi
 
 void space_update(struct space *space, const struct code_mapping *mappings, size_t count)
 {
-	struct code_map map = { must_calloc(count, sizeof(*map.ranges)), count };
+	struct range_map map = { must_calloc(count, sizeof(*map.ranges)), count };
 	bool modules_changed = false;
 
 	process_view_refresh(space->view);
 	for (size_t i = 0; i < count; i++) {
 		const struct code_mapping *mapping = &mappings[i];
-		const struct code_range *old = code_map_find(&space->map, mapping->start);
+		const struct code_range *old = range_map_find(&space->map, mapping->start);
 		struct code_range *range = &map.ranges[i];
 
 		if (same_mapping(old, mapping)) {
@@ -87,13 +87,13 @@ void space_update(struct space *space, const struct code_mapping *mappings, size
 	/* An address that was seen before may now mean something else. */
 	if (modules_changed)
 		stack_table_clear(&space->table);
-	code_map_free(&space->map);
+	range_map_free(&space->map);
 	space->map = map;
 }
 
 bool space_covers(const struct space *space, uint64_t address)
 {
-	return code_map_find(&space->map, address);
+	return range_map_find(&space->map, address);
 }
 
 struct stack *space_unwind(struct space *space, const struct stack_sample *sample)

@@ -9,7 +9,7 @@
 #define OWN_FRAME_LIMIT 8
 
 struct cursor {
-	const struct code_map *map;
+	const struct range_map *map;
 	const struct stack_sample *sample;
 	uint64_t registers[REGISTER_COUNT + 1];
 	uint64_t pc;
@@ -23,7 +23,7 @@ enum step {
 	STEP_LOST,
 };
 
-const struct code_range *code_map_find(const struct code_map *map, uint64_t address)
+const struct code_range *range_map_find(const struct range_map *map, uint64_t address)
 {
 	size_t low = 0, high = map->count;
 
@@ -102,7 +102,7 @@ static enum step step_by_frame_pointer(struct cursor *cursor)
 	    !sample_read(cursor->sample, fp + sizeof(fp), &pc))
 		return STEP_LOST;
 	/* Generated code may be newer than the map. A chain that goes on vouches for it. */
-	if (!code_map_find(cursor->map, pc & RETURN_ADDRESS_MASK) &&
+	if (!range_map_find(cursor->map, pc & RETURN_ADDRESS_MASK) &&
 	    (next_fp <= fp || !sample_read(cursor->sample, next_fp, &word) ||
 	     sample_read(cursor->sample, pc, &word)))
 		return STEP_LOST;
@@ -120,7 +120,7 @@ static bool step_out_of_wild_call(struct cursor *cursor)
 
 	if (PUSHED_BY_CALL && !sample_read(cursor->sample, sp, &pc))
 		return false;
-	return code_map_find(cursor->map, pc & RETURN_ADDRESS_MASK) &&
+	return range_map_find(cursor->map, pc & RETURN_ADDRESS_MASK) &&
 	       return_to(cursor, pc, sp + PUSHED_BY_CALL) == STEP_TAKEN;
 }
 
@@ -149,7 +149,7 @@ static bool step_out_of_signal(struct cursor *cursor, const struct code_range *r
 static enum step step(struct cursor *cursor)
 {
 	uint64_t instruction = cursor->pc - !cursor->exact;
-	const struct code_range *range = code_map_find(cursor->map, instruction);
+	const struct code_range *range = range_map_find(cursor->map, instruction);
 	const struct frame_rule *rule = NULL;
 
 #if defined(__aarch64__)
@@ -181,7 +181,7 @@ static void leave_watched_function(struct cursor *cursor)
 	return_to(cursor, caller, sp);
 }
 
-void unwind(const struct code_map *map, const struct stack_sample *sample,
+void unwind(const struct range_map *map, const struct stack_sample *sample,
 	    struct native_stack *stack)
 {
 	struct cursor cursor = { .map = map, .sample = sample, .pc = sample->pc, .exact = true };

@@ -12,7 +12,7 @@ struct code_range {
 	struct module *module; /* NULL for anonymous code */
 };
 
-struct code_map {
+struct range_map {
 	struct code_range *ranges; /* sorted */
 	size_t count;
 };
@@ -29,7 +29,7 @@ struct native_stack {
 	bool truncated;
 };
 
-const struct code_range *code_map_find(const struct code_map *map, uint64_t address);
+const struct code_range *range_map_find(const struct range_map *map, uint64_t address);
 /* Always gives at least one frame. */
-void unwind(const struct code_map *map, const struct stack_sample *sample,
+void unwind(const struct range_map *map, const struct stack_sample *sample,
 	    struct native_stack *stack);
