@@ -30,6 +30,8 @@ int client_fd(const struct client *client);
  * the daemon is gone, which the user has then been told.
  */
 bool client_poll(struct client *client);
+/* How many of the processes that are followed have a watched library. */
+size_t client_library_users(const struct client *client);
 
 /* For session_options.stop; its first argument is unused. The stop comes after the call. */
 enum stop_result client_stop_process(void *unused, int32_t pid, int32_t tid);
