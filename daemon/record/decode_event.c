@@ -47,8 +47,8 @@ static struct json *take_argument(struct json *args, const struct api_function *
 	if (value || !args)
 		return value;
 	JSON_FOREACH(member, args)
-	if (!member->taken && api_arg_index(function, member->key) == (int)index)
-		return json_take(args, member->key);
+		if (!member->taken && api_arg_index(function, member->key) == (int)index)
+			return json_take(args, member->key);
 	return NULL;
 }
 

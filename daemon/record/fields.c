@@ -163,8 +163,7 @@ struct stack *frames_from_json(struct json_parser *parser, struct json *array, b
 
 	if (!json_expect(parser, array, JSON_ARRAY) || array->length == 0)
 		return NULL;
-	JSON_FOREACH(frame, array)
-	{
+	JSON_FOREACH(frame, array) {
 		if (count < STACK_MAX_FRAMES)
 			frames[count++] = frame_from_json(parser, frame);
 	}

@@ -86,7 +86,7 @@ static struct step_list read_steps(struct reader *reader, struct json *object, c
 		return (struct step_list){ 0 };
 	steps = own(reader, must_calloc(array->length, sizeof(*steps)));
 	JSON_FOREACH(step, array)
-	read_step(reader, json_expect(&reader->errors, step, JSON_OBJECT), &steps[count++]);
+		read_step(reader, json_expect(&reader->errors, step, JSON_OBJECT), &steps[count++]);
 	return (struct step_list){ steps, count };
 }
 

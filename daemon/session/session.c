@@ -183,7 +183,7 @@ int session_replay(struct session *session, const char *const *paths, size_t cou
 	error = record_read_files(&options, paths, count, &totals);
 	session->summary.skipped += totals.skipped;
 	session->summary.bad_lines += totals.bad_lines;
-	session->read_nothing = error && totals.lines == 0;
+	session->read_nothing = error && totals.events == 0;
 	return error;
 }
 
