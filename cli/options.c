@@ -174,7 +174,6 @@ bool command_line_parse(struct command_line *line, int argc, char **argv)
 {
 	struct cli_options *options = &line->options;
 	const char *problem, *command;
-	bool launches;
 
 	*line = (struct command_line){ .options.error_exitcode = -1 };
 	options->operands = must_calloc((size_t)argc + 1, sizeof(*options->operands));
@@ -191,10 +190,7 @@ bool command_line_parse(struct command_line *line, int argc, char **argv)
 		    command ? " " : "");
 		return false;
 	}
-	launches = line->command == COMMAND_CRIU ||
-		   (line->command == COMMAND_TRACE && options->operand_count);
-	options->session.default_fd = launches ? STDERR_FILENO : STDOUT_FILENO;
-	options->session.named_pid = options->pid_count ? options->pids[0] : 0;
+	options->session.default_fd = STDOUT_FILENO;
 	options->session.offline =
 		line->command == COMMAND_REPLAY || line->command == COMMAND_REPORT;
 	return !options->session.offline || spares_inputs(options);

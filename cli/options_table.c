@@ -65,7 +65,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
 			      "how far the hosts' clocks may differ (10)" },
 	[OPTION_STACKS] = { "stacks", 0, "auto|full", LIVE,
 			    "full: keep the whole stack of every handle" },
-	[OPTION_PROBES] = { "probes", 0, "safe|full", LIVE | DOCTOR,
+	[OPTION_PROBES] = { "probes", 0, "safe|full", LIVE,
 			    "full: also probes that rule out a checkpoint" },
 	[OPTION_ALL_RESULTS] = { "all-results", 0, NULL, LIVE,
 				 "also watch the result of copies and launches" },

@@ -76,6 +76,7 @@ void identity_to_json(struct buffer *out, const struct process_event *process)
 	json_put_string(out, "container", process->container);
 	if (process->has_uid)
 		json_put_int(out, "uid", process->uid);
+	json_put_flag(out, "privileged", process->privileged);
 }
 
 /* A job id is text, but people write Slurm's as a number. Its delimiter has been parsed by now. */
@@ -100,6 +101,7 @@ void identity_from_json(struct json_parser *parser, struct json *object,
 	process->rank = json_int32(parser, rank);
 	process->has_uid = uid != NULL;
 	process->uid = (uint32_t)json_number(parser, uid);
+	process->privileged = json_flag(parser, json_take(object, "privileged"));
 }
 
 static void put_name(struct buffer *out, const char *key, const char *name)

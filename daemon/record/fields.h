@@ -11,7 +11,7 @@
 /* A longer name in a frame is cut, so that no stack outgrows a line. */
 #define FRAME_NAME_LIMIT 1024
 
-/* `comm`, `rank`, `job`, `container` and `uid` */
+/* `comm`, `rank`, `job`, `container`, `uid` and `privileged` */
 void identity_to_json(struct buffer *out, const struct process_event *process);
 void identity_from_json(struct json_parser *parser, struct json *object,
 			struct process_event *process);

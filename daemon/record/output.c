@@ -17,6 +17,22 @@ void output_use_fd(struct output *output, int fd, const char *name, const char *
 		output->name = must_format("descriptor %d", fd);
 }
 
+/* Under sudo a new file is the invoking user's, as a redirection's would be. An old one stays. */
+static int create(const char *path)
+{
+	const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
+	const char *user = getenv("SUDO_UID"), *group = getenv("SUDO_GID");
+	int fd = open(path, flags | O_EXCL, 0666);
+
+	if (fd < 0)
+		return open(path, flags | O_TRUNC, 0666);
+	if (geteuid() == 0 && user && group &&
+	    fchown(fd, strtoul(user, NULL, 10), strtoul(group, NULL, 10)) < 0)
+		say("%s stays root's, since its owner cannot be changed: %s", path,
+		    strerror(errno));
+	return fd;
+}
+
 int output_open(struct output *output, const char *path, const char *contents)
 {
 	int fd, error;
@@ -25,7 +41,7 @@ int output_open(struct output *output, const char *path, const char *contents)
 		output_use_fd(output, STDOUT_FILENO, NULL, contents);
 		return 0;
 	}
-	fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+	fd = create(path);
 	if (fd < 0) {
 		error = errno;
 		say("cannot write %s to %s: %s; name a file in a folder that you can write to",

@@ -45,10 +45,19 @@ static void close_open_line(struct source *source)
 	source->open_line = 0;
 }
 
+static bool takes_other_line(const struct record_read_options *options, const struct record *record)
+{
+	const char *type = record->problem;
+
+	if (options->other && options->other(options->other_context, type, record->json))
+		return true;
+	/* A state file is a recording between these two lines. */
+	return strcmp(type, "state") == 0 || strcmp(type, "state_end") == 0;
+}
+
 static void judge(struct source *source, const struct record *record, uint64_t line)
 {
 	struct reading *reading = source->reading;
-	const struct record_read_options *options = reading->options;
 
 	source->good_lines += record->status < RECORD_CUT_OFF;
 	switch (record->status) {
@@ -58,8 +67,7 @@ static void judge(struct source *source, const struct record *record, uint64_t l
 			     record->unknown_field, line);
 		break;
 	case RECORD_UNKNOWN_TYPE:
-		if (!options->other ||
-		    !options->other(options->other_context, record->problem, record->json))
+		if (!takes_other_line(reading->options, record))
 			skip(source, &reading->types, 1, record->problem, line);
 		break;
 	case RECORD_UNKNOWN_FUNCTION:

@@ -27,5 +27,7 @@ void fault_to_json(struct buffer *out, uint64_t fault);
  */
 struct finding *finding_parse(const char *text, size_t length);
 struct finding *finding_from_json(struct json *line);
+/* For a line of another type that has some of the same fields: `kind` is not read. */
+struct finding *finding_parts_from_json(struct json *line);
 struct finding *finding_copy(const struct finding *finding);
 void finding_free(struct finding *finding);

@@ -131,24 +131,33 @@ static void read_finding(struct reader *reader, struct json *line, struct findin
 		read_crash(reader, crash);
 }
 
-struct finding *finding_from_json(struct json *line)
+struct finding *finding_parts_from_json(struct json *line)
 {
-	struct reader reader = { 0 };
-	const char *type = json_string(&reader.errors, json_take(line, "type"));
-	const char *kind = json_string(&reader.errors, json_take(line, "kind"));
-	struct finding *finding;
+	struct reader reader = { .owner = must_calloc(1, sizeof(*reader.owner)) };
+	struct finding *finding = &reader.owner->finding;
 
-	if (!type || strcmp(type, "finding") != 0 || !kind || finding_kind_named(kind) < 0 ||
-	    json_int32(&reader.errors, json_take(line, "v")) > FORMAT_VERSION)
-		return NULL;
-	reader.owner = must_calloc(1, sizeof(*reader.owner));
-	finding = &reader.owner->finding;
-	finding->kind = finding_kind_named(kind);
 	read_finding(&reader, line, finding);
 	if (!reader.errors.error[0])
 		return finding;
 	finding_free(finding);
 	return NULL;
+}
+
+struct finding *finding_from_json(struct json *line)
+{
+	struct json_parser errors = { 0 };
+	const char *type = json_string(&errors, json_take(line, "type"));
+	const char *name = json_string(&errors, json_take(line, "kind"));
+	int kind = name ? finding_kind_named(name) : -1;
+	struct finding *finding;
+
+	if (!type || strcmp(type, "finding") != 0 || kind < 0 ||
+	    json_int32(&errors, json_take(line, "v")) > FORMAT_VERSION)
+		return NULL;
+	finding = finding_parts_from_json(line);
+	if (finding)
+		finding->kind = kind;
+	return finding;
 }
 
 struct finding *finding_parse(const char *text, size_t length)

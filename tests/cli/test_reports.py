@@ -222,6 +222,15 @@ def test_file_names_are_filled_in(tmp_path):
     assert os.listdir(tmp_path) == [f"{socket.gethostname()}.{result.pid}.3._._42.%"]
 
 
+def test_under_sudo_only_a_new_file_becomes_the_users(tmp_path):
+    harness.need_root()
+    (tmp_path / "old").touch()
+    env = {"SUDO_UID": 4321, "SUDO_GID": 4322}
+    harness.tool("replay", "-o", "new", "--record", "old", "-", cwd=tmp_path, env=env)
+    new, old = (tmp_path / "new").stat(), (tmp_path / "old").stat()
+    assert (new.st_uid, new.st_gid, old.st_uid) == (4321, 4322, 0)
+
+
 def test_full_disk_is_said_once_and_checking_goes_on():
     trace = report([*start(), *[record("thread", name="x" * 1000)] * 300, *double_unmap()], "--record", "/dev/full")
     assert trace.kinds == ["double-unmap"] and trace.returncode == 125

@@ -115,12 +115,12 @@ static void assert_fixture_stack(struct stack *stack)
 
 static void process_life(void **state)
 {
-	struct process_event process =
-		BACK(EVENT_PROCESS, process, true, "a\"b", "42", "pod", true, 0, true, 4000000000U);
+	struct process_event process = BACK(EVENT_PROCESS, process, true, "a\"b", "42", "pod", true,
+					    0, true, 4000000000U, true);
 	struct fork_event child;
 
 	assert_true(process.complete && process.has_rank && process.rank == 0);
-	assert_true(process.has_uid && process.uid == 4000000000U);
+	assert_true(process.has_uid && process.uid == 4000000000U && process.privileged);
 	assert_string_equal(process.comm, "a\"b");
 	assert_string_equal(process.job, "42");
 	assert_string_equal(process.container, "pod");
