@@ -5,23 +5,29 @@
 #pragma once
 
 #include "event/finding.h"
+#include "serve/nats/link.h"
 
 #define MEMBER_POLL_MS 50
 
+#define DEFAULT_CLUSTER_DIRECTORY "/var/lib/gpuhandle/cluster"
+#define DEFAULT_SPOOL_MIB         64
+#define DEFAULT_STREAM_MIB        1024
+
 /* The [cluster] section of the configuration. It owns its strings; all zeros is the default. */
 struct cluster_settings {
-	char *servers; /* comma-separated URLs; NULL when there is no cluster */
+	union {
+		char *servers; /* NULL when there is no cluster */
+		struct link_settings link;
+	};
 	bool collector;
-	char *credentials;
-	char *tls_ca;
-	char *tls_certificate;
-	char *tls_key;
 	char *directory; /* of the spool, or of the collector's ledger */
 	uint32_t spool_mib;
 	uint32_t stream_mib;
 	uint32_t replicas;
-	uint32_t max_skew_ms;
-	uint64_t partitions; /* a bit for each that this collector takes; 0 for all */
+	uint32_t max_skew_seconds;
+	/* A collector takes this one, from 0, of 2^share_bits equal shares of the jobs. */
+	uint32_t share;
+	uint32_t share_bits;
 };
 
 /* Takes one line of the section. Returns NULL, or what is wrong with it in a constant string. */

@@ -1,0 +1,59 @@
+/*
+ * A thread that keeps a connection to the NATS server, and tells the user when that stops or starts
+ * working. Everything that can wait for the network happens on it.
+ */
+#pragma once
+
+#include "base/base.h"
+
+#include <nats/nats.h>
+
+#define LINK_STREAM "GPUHANDLE"
+/* Jobs are spread over this many subjects, which collectors share out. */
+#define PARTITION_BITS  6
+#define PARTITION_COUNT (1U << PARTITION_BITS)
+#define SUBJECT_SIZE    64
+/* "SENT LAST_SENT LAST_ACKNOWLEDGED": a node's clock at this message and around the one before. */
+#define CLOCK_HEADER "Gpuhandle-Clock"
+
+/* Any but `servers` may be NULL. */
+struct link_settings {
+	char *servers; /* URLs, separated by commas */
+	char *credentials;
+	char *user;
+	char *password_file;
+	char *tls_ca;
+	char *tls_certificate;
+	char *tls_key;
+};
+
+struct link;
+
+struct link_job {
+	/* Runs while the connection works and the link is open, and returns why it stopped. */
+	natsStatus (*run)(void *context, struct link *link, natsConnection *connection, jsCtx *js);
+	/* Called, on either thread, once neither will use the context again. */
+	void (*release)(void *context);
+	void *context;
+	const char *meanwhile; /* what the user is told happens while the server is away */
+};
+
+/* On failure it has told the user why, and has not released the context. */
+int link_open(const struct link_settings *settings, const struct link_job *job, struct link **link);
+/* Waits only briefly for the thread, which otherwise ends by itself. */
+void link_close(struct link *link);
+
+/* For the job. */
+bool link_closing(struct link *link);
+void link_working(struct link *link);
+/* Waits until link_wake() or link_close(), or for that long. */
+void link_sleep(struct link *link, int milliseconds);
+/* From any thread. */
+void link_wake(struct link *link);
+
+/* The subject of one of 2^bits equal shares of the partitions: with all bits, of one partition. */
+void subject_of_share(char subject[SUBJECT_SIZE], unsigned share, unsigned bits);
+/* The inverse for one partition, or -1. */
+int partition_of_subject(const char *subject);
+/* Where a collector asks a host for news. */
+void subject_of_wake(char subject[SUBJECT_SIZE], const char *host);
