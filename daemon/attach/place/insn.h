@@ -139,12 +139,5 @@ enum {
 #define WHEN_SIGN     0xff00ff00U
 #define WHEN_OVERFLOW 0xffff0000U
 
-struct x86_decoder;
-
-struct x86_decoder *x86_decoder_new(void);
-void x86_decoder_free(struct x86_decoder *decoder);
-/* These fill in an `insn` that is zero but for its address. */
-bool x86_decode(struct x86_decoder *decoder, const uint8_t *bytes, size_t size, struct insn *insn);
+/* Each machine's decoder fills in an `insn` that is zero but for its address. */
 bool aarch64_decode(const uint8_t *bytes, size_t size, struct insn *insn);
-/* Whether the bytes, if an instruction starts there, are a direct call or jump to `target`. */
-bool x86_may_reach(const uint8_t *bytes, size_t size, uint64_t address, uint64_t target);

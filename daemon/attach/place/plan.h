@@ -49,6 +49,7 @@ enum guard_kind {
 	GUARD_FLAGS,
 	GUARD_ZERO,    /* (reg & mask) == 0 */
 	GUARD_NONZERO, /* (reg & mask) != 0 */
+	GUARD_CASES,   /* bit (reg & 63) of mask is set: reg is the index into a jump table */
 };
 
 /* A probe on a conditional branch fires both ways: the guard says when it counts. */

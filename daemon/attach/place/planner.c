@@ -1,4 +1,5 @@
 #include "attach/place/planner.h"
+#include "attach/place/x86.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -48,13 +49,18 @@ void planner_free(struct planner *planner)
 	free(planner);
 }
 
+static void clear(struct insn *insn, uint64_t address)
+{
+	memset(insn, 0, offsetof(struct insn, ops));
+	insn->address = address;
+}
+
 bool planner_decode(struct planner *planner, uint64_t address, struct insn *insn)
 {
 	size_t size;
 	const uint8_t *bytes = planner->code->read(planner->code->context, address, &size);
 
-	memset(insn, 0, offsetof(struct insn, ops));
-	insn->address = address;
+	clear(insn, address);
 	if (!bytes)
 		return false;
 	return planner->x86 ? x86_decode(planner->x86, bytes, size, insn)
@@ -130,12 +136,9 @@ void planner_find_calls(struct planner *planner, uint64_t start, uint64_t end, u
 
 		if (!bytes)
 			return;
-		/* A prefix makes the instruction start one byte earlier. */
-		if (planner->x86 && !x86_may_reach(bytes, size, address, target) &&
-		    !x86_may_reach(bytes + 1, size - 1, address + 1, target))
-			continue;
-		if (planner_decode(planner, address, &insn) && insn.emulated &&
-		    insn.target.kind == OPERAND_CONSTANT &&
+		clear(&insn, address);
+		if ((planner->x86 ? x86_decode_by_bytes : aarch64_decode)(bytes, size, &insn) &&
+		    insn.emulated && insn.target.kind == OPERAND_CONSTANT &&
 		    (uint64_t)insn.target.offset == target && planner_is_boundary(planner, address))
 			visit(context, address);
 	}
