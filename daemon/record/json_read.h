@@ -41,8 +41,8 @@ struct json_parser {
 };
 
 #define JSON_FOREACH(member, parent)                                                               \
-	for (struct json *member = (parent) + 1; member < (parent) + (parent)->span;               \
-	     member += member->span)
+	for (struct json * (member) = (parent) + 1; (member) < (parent) + (parent)->span;          \
+	     (member) += (member)->span)
 
 /* Overwrites `text`, which has a terminator at `length`. NULL, and `error`, if it is not JSON. */
 struct json *json_parse(struct json_parser *parser, char *text, size_t length);
