@@ -124,6 +124,7 @@ int programs_load(struct programs *programs, size_t ring_bytes, bool full_stacks
 	programs->sites = bpf_map__fd(programs->object->maps.sites);
 	programs->processes = bpf_map__fd(programs->object->maps.processes);
 	programs->cgroups = bpf_map__fd(programs->object->maps.cgroups);
+	programs->pythons = bpf_map__fd(programs->object->maps.pythons);
 	return 0;
 }
 

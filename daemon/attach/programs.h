@@ -19,6 +19,7 @@ struct programs {
 	int sites;
 	int processes;
 	int cgroups;
+	int pythons;
 	struct tracer_bpf *object;
 	struct tracer_bpf *classic_twin; /* the same maps, for classic links beside the others */
 };

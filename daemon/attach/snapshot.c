@@ -1,5 +1,6 @@
 #include "attach/snapshot.h"
 
+#include <bpf/bpf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +28,7 @@ void snapshot_clear(struct snapshot *snapshot)
 		free((void *)snapshot->pieces[i].bytes);
 	free(snapshot->pieces);
 	free(snapshot->registers);
+	free(snapshot->python);
 	*snapshot = (struct snapshot){ 0 };
 }
 
@@ -64,9 +66,41 @@ struct stack *snapshot_unwind(const struct snapshot *snapshot, struct space *spa
 		.frame = frame,
 		.pieces = snapshot->pieces,
 		.piece_count = snapshot->piece_count,
+		.python = snapshot->python,
 	};
 
 	memcpy(sample.registers, snapshot->registers->general,
 	       sizeof(snapshot->registers->general));
 	return space_unwind(space, &sample);
+}
+
+void snapshot_add_python(struct snapshot *snapshot, struct space *space,
+			 const struct python_header *record)
+{
+	const struct python_code_record *code = (const void *)record;
+	struct block texts[PYTHON_TEXT_COUNT];
+
+	if (record->kind == PYTHON_FRAMES) {
+		snapshot->python = must_realloc(snapshot->python, 1, sizeof(*snapshot->python));
+		memcpy(snapshot->python, record, sizeof(*snapshot->python));
+		return;
+	}
+	for (size_t i = 0; i < PYTHON_TEXT_COUNT; i++)
+		texts[i] = snapshot_block(snapshot, code->texts[i].address, code->texts[i].size);
+	space_add_python_code(space, code, texts);
+	for (size_t i = 0; i < PYTHON_TEXT_COUNT; i++)
+		free((void *)texts[i].bytes);
+}
+
+static void publish_python(void *map, int32_t pid, const struct python_process *process)
+{
+	if (process)
+		bpf_map_update_elem(*(int *)map, &pid, process, BPF_ANY);
+	else
+		bpf_map_delete_elem(*(int *)map, &pid);
+}
+
+struct python_sink snapshot_python_sink(int *map)
+{
+	return (struct python_sink){ publish_python, map };
 }

@@ -78,6 +78,8 @@ static void add_to_snapshot(struct tracer *tracer, const void *record)
 
 	if (thread && header->type == RECORD_MEMORY)
 		snapshot_add_memory(&thread->snapshot, record);
+	else if (thread && header->type == RECORD_PYTHON)
+		snapshot_add_python(&thread->snapshot, thread->process->space, record);
 	else if (thread)
 		snapshot_add_registers(&thread->snapshot, record);
 }
@@ -99,6 +101,7 @@ static void dispatch(void *context, const void *record, size_t size)
 		break;
 	case RECORD_MEMORY:
 	case RECORD_REGISTERS:
+	case RECORD_PYTHON:
 		add_to_snapshot(tracer, record);
 		break;
 	case RECORD_THREAD:
@@ -249,6 +252,7 @@ int tracer_open(const struct tracer_options *options, struct tracer **opened)
 	tracer->links = links_new(&tracer->programs);
 	tracer->images = images_new(&tracer->options, &tracer->programs);
 	tracer->modules = module_cache_new();
+	module_cache_watch_python(tracer->modules, snapshot_python_sink(&tracer->programs.pythons));
 	calls_init(tracer);
 	error = open_ring(tracer);
 	if (error) {

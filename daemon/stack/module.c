@@ -1,6 +1,7 @@
 #include "stack/module.h"
 
 #include "stack/cfi.h"
+#include "stack/python_layout.h"
 #include "stack/symbols.h"
 
 #include <inttypes.h>
@@ -19,6 +20,8 @@ struct module_cache {
 	struct module *modules;
 	struct module *with_tables;
 	size_t table_bytes;
+	struct python_sink python;
+	uint64_t python_epoch;
 };
 
 struct module_cache *module_cache_new(void)
@@ -33,6 +36,19 @@ void module_cache_free(struct module_cache *cache)
 {
 	if (cache && --cache->references == 0)
 		free(cache);
+}
+
+void module_cache_watch_python(struct module_cache *cache, struct python_sink sink)
+{
+	cache->python = sink;
+}
+
+void module_cache_publish_python(struct module_cache *cache, int32_t pid,
+				 struct python_process *process)
+{
+	if (process)
+		process->epoch = ++cache->python_epoch;
+	cache->python.publish(cache->python.context, pid, process);
 }
 
 /* Every 64-bit process on this kernel has the same vDSO as we do. */
@@ -149,6 +165,8 @@ struct module *module_get(struct module_cache *cache, struct process_view *view,
 	module->fd = open_mapped_file(module, pid, mapping);
 	if (module->fd >= 0)
 		read_headers(module);
+	if (cache->python.publish && !python_layout_read(module, &module->python))
+		module->python.runtime = 0;
 	cache->references++;
 	HASH_ADD_KEYPTR(hh, cache->modules, key, strlen(key), module);
 	return module;

@@ -30,6 +30,8 @@ struct module {
 	struct module_segment segments[MODULE_MAX_SEGMENTS]; /* the executable ones */
 	size_t segment_count;
 
+	struct python_process python; /* its `runtime` is 0 unless this is the interpreter */
+
 	struct unwind_rule *rules;
 	struct symbol *symbols;
 	struct cfi_tables *cfi;
@@ -53,5 +55,8 @@ uint64_t module_bias(const struct module *module, const struct code_mapping *map
 bool module_readable(const struct module *module);
 /* Notes a use of its tables, which grew by `bytes`. May close those of other modules. */
 void module_used(struct module *module, size_t bytes);
+/* Gives it a new epoch, unless it is NULL, and tells the probes. */
+void module_cache_publish_python(struct module_cache *cache, int32_t pid,
+				 struct python_process *process);
 /* Closes tables until the cache is within its budget. */
 void module_cache_trim(struct module_cache *cache);

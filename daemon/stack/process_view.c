@@ -14,6 +14,7 @@
 
 struct process_view {
 	uint32_t references;
+	int32_t task; /* a thread that lives, which the leader need not */
 	int32_t pid;
 	int32_t inner_pid; /* in its own PID namespace */
 	uid_t uid;         /* -1 if unknown */
@@ -27,7 +28,7 @@ static void read_status(struct process_view *view)
 	char line[256];
 	FILE *file;
 
-	snprintf(line, sizeof(line), "/proc/%d/status", view->pid);
+	snprintf(line, sizeof(line), "/proc/%d/status", view->task);
 	file = fopen(line, "re");
 	if (!file)
 		return;
@@ -37,6 +38,7 @@ static void read_status(struct process_view *view)
 		if (last && strncmp(line, "Uid:", 4) == 0)
 			view->uid = strtoul(last, NULL, 10);
 		if (last && strncmp(line, "NStgid:", 7) == 0) {
+			view->pid = strtol(line + 7, NULL, 10);
 			view->inner_pid = strtol(last, NULL, 10);
 			break;
 		}
@@ -72,7 +74,7 @@ void process_view_refresh(struct process_view *view)
 	char path[64];
 	int root;
 
-	snprintf(path, sizeof(path), "/proc/%d/root", view->pid);
+	snprintf(path, sizeof(path), "/proc/%d/root", view->task);
 	root = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (root < 0)
 		return;
@@ -88,6 +90,7 @@ struct process_view *process_view_new(int32_t pid)
 
 	*view = (struct process_view){
 		.references = 1,
+		.task = pid,
 		.pid = pid,
 		.inner_pid = pid,
 		.uid = (uid_t)-1,
@@ -97,6 +100,11 @@ struct process_view *process_view_new(int32_t pid)
 	};
 	process_view_refresh(view);
 	return view;
+}
+
+int32_t process_view_pid(const struct process_view *view)
+{
+	return view->pid;
 }
 
 struct process_view *process_view_hold(struct process_view *view)

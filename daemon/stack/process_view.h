@@ -14,6 +14,8 @@ struct process_view;
 struct process_view *process_view_new(int32_t pid);
 struct process_view *process_view_hold(struct process_view *view);
 void process_view_drop(struct process_view *view);
+/* The PID of the whole process, if the view was made from one of its threads. */
+int32_t process_view_pid(const struct process_view *view);
 /* Takes note of a change of user or root directory. */
 void process_view_refresh(struct process_view *view);
 

@@ -1,6 +1,7 @@
 #include "stack/python_code.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /*
  * A line table is a series of entries. The first byte of each, and only that one, has its top bit
@@ -13,6 +14,53 @@
 #define FORM_NO_LINE    15
 #define VARINT_MORE     0x40
 #define VARINT_BITS     6
+
+/* Python keeps the bytes of a file name that are not UTF-8 as the characters U+DC80 to U+DCFF. */
+static char *put_character(char *out, uint32_t character)
+{
+	static const uint8_t leads[] = { 0, 0xc0, 0xe0, 0xf0 };
+	int more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+
+	if (character >= 0xdc80 && character <= 0xdcff)
+		more = 0;
+	*out++ = (char)(leads[more] | character >> 6 * more);
+	while (more--)
+		*out++ = (char)(0x80 | (character >> 6 * more & 0x3f));
+	return out;
+}
+
+static char *to_utf8(const struct block *text, uint32_t width)
+{
+	char *name, *out;
+
+	if (!text->size || (width != 1 && width != 2 && width != 4))
+		return NULL;
+	name = out = must_calloc(2 * text->size + 1, 1);
+	for (size_t at = 0; at + width <= text->size; at += width) {
+		uint32_t character = 0;
+
+		memcpy(&character, text->bytes + at, width);
+		out = put_character(out, character);
+	}
+	return name;
+}
+
+struct python_code *python_code_new(const struct python_code_record *record,
+				    const struct block *texts)
+{
+	const struct block *table = &texts[PYTHON_LINE_TABLE];
+	struct python_code *code = must_calloc(1, sizeof(*code));
+
+	code->references = 1;
+	code->first_line = record->first_line;
+	code->file = to_utf8(&texts[PYTHON_FILE], record->texts[PYTHON_FILE].width);
+	code->function = to_utf8(&texts[PYTHON_FUNCTION], record->texts[PYTHON_FUNCTION].width);
+	code->line_table = must_calloc(table->size, 1);
+	code->line_table_size = table->size;
+	if (table->size)
+		memcpy(code->line_table, table->bytes, table->size);
+	return code;
+}
 
 struct python_code *python_code_hold(struct python_code *code)
 {

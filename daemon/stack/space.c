@@ -3,6 +3,7 @@
 #include "stack/captured.h"
 #include "stack/machine.h"
 #include "stack/module.h"
+#include "stack/python.h"
 
 struct space {
 	struct module_cache *cache;
@@ -10,7 +11,36 @@ struct space {
 	struct process_view *view;
 	struct range_map map;
 	struct stack_table table;
+	struct python python;
 };
+
+static void publish_python(struct space *space)
+{
+	struct python_process *process = &space->python.process;
+
+	module_cache_publish_python(space->cache, process_view_pid(space->view),
+				    process->runtime ? process : NULL);
+}
+
+/* A program that has the interpreter built in comes first, and overrides a libpython. */
+static void find_python(struct space *space)
+{
+	struct python_process found = { 0 };
+
+	for (size_t i = 0; i < space->map.count && !found.runtime; i++) {
+		const struct code_range *range = &space->map.ranges[i];
+
+		if (!range->module || !range->module->python.runtime)
+			continue;
+		found = range->module->python;
+		found.runtime += range->bias;
+	}
+	if (found.runtime == space->python.process.runtime)
+		return;
+	python_forget_codes(&space->python);
+	space->python.process = found;
+	publish_python(space);
+}
 
 struct space *space_new(struct module_cache *cache, int32_t pid)
 {
@@ -32,6 +62,7 @@ struct space *space_fork(struct space *parent, int32_t pid)
 		space->map.ranges[i] = parent->map.ranges[i];
 		module_hold(space->map.ranges[i].module);
 	}
+	find_python(space);
 	return space;
 }
 
@@ -48,6 +79,8 @@ void space_free(struct space *space)
 		return;
 	stack_table_clear(&space->table);
 	range_map_free(&space->map);
+	space->map.count = 0;
+	find_python(space);
 	process_view_drop(space->view);
 	free(space);
 }
@@ -89,6 +122,14 @@ void space_update(struct space *space, const struct code_mapping *mappings, size
 		stack_table_clear(&space->table);
 	range_map_free(&space->map);
 	space->map = map;
+	find_python(space);
+}
+
+void space_add_python_code(struct space *space, const struct python_code_record *record,
+			   const struct block *texts)
+{
+	if (space->python.process.runtime && !python_add_code(&space->python, record, texts))
+		publish_python(space);
 }
 
 bool space_covers(const struct space *space, uint64_t address)
@@ -102,13 +143,8 @@ struct stack *space_unwind(struct space *space, const struct stack_sample *sampl
 	struct site_list list;
 
 	unwind(&space->map, sample, &native);
-	list.truncated = native.truncated;
-	list.count = native.count;
-	for (size_t i = 0; i < native.count; i++)
-		list.sites[i] = (struct site){
-			.address = native.frames[i].pc,
-			.kind = native.frames[i].exact ? SITE_EXACT : SITE_RETURN,
-		};
+	if (!python_merge(&space->python, sample->python, &native, &list))
+		publish_python(space);
 	return stack_table_intern(&space->table, &list, &space->map, space->view);
 }
 

@@ -5,7 +5,8 @@
  */
 #pragma once
 
-#include "event/stack.h"
+#include "bpf/python.h"
+#include "event/event.h"
 
 #define UNWIND_REGISTERS 33
 
@@ -46,6 +47,16 @@ struct module_cache *module_cache_new(void);
 /* Stacks may outlive both the cache and their space. */
 void module_cache_free(struct module_cache *cache);
 
+/* Tells the probes of a process's Python interpreter; NULL when it has none any more. */
+struct python_sink {
+	void (*publish)(void *context, int32_t pid, const struct python_process *process);
+	void *context;
+};
+
+/* Without this, no space looks for Python. */
+void module_cache_watch_python(struct module_cache *cache, struct python_sink sink);
+
+/* `pid` may also be that of any of the process's threads. */
 struct space *space_new(struct module_cache *cache, int32_t pid);
 struct space *space_fork(struct space *parent, int32_t pid);
 void space_free(struct space *space);
@@ -53,6 +64,10 @@ void space_free(struct space *space);
 void space_update(struct space *space, const struct code_mapping *mappings, size_t count);
 /* False for code that was mapped since the last update. */
 bool space_covers(const struct space *space, uint64_t address);
+
+/* `texts` has the bytes of each of the record's texts. */
+void space_add_python_code(struct space *space, const struct python_code_record *record,
+			   const struct block *texts);
 
 /* Both return a reference that the caller drops. Equal stacks of one space are one object. */
 struct stack *space_unwind(struct space *space, const struct stack_sample *sample);
