@@ -253,7 +253,8 @@ VERIFIED_ALONE int python_find_thread(const struct python_process *process,
 /* Inline, with one plain loop, because the kernel allows only eight nested calls. */
 static __always_inline void send_python_frames(const struct thread *thread)
 {
-	const struct python_process *process = bpf_map_lookup_elem(&pythons, &thread->pid);
+	__s32 pid = thread->pid; /* Linux 6.1 wants a key on the stack */
+	const struct python_process *process = bpf_map_lookup_elem(&pythons, &pid);
 	struct python_frames *walk = process ? bpf_ringbuf_reserve(&ring, sizeof(*walk), 0) : NULL;
 
 	if (!walk)
