@@ -64,6 +64,14 @@ static struct actor actor_of(const struct peer *peer, const struct mark *mark)
 	};
 }
 
+/* Anyone can claim a job id, and the finding is shown to the user who made the faulty call. */
+static bool may_see(const struct process_event *viewer, const struct process_event *other)
+{
+	return (!viewer->has_uid || !other->has_uid || viewer->uid == other->uid ||
+		viewer->uid == 0) &&
+	       (viewer->privileged || !other->privileged);
+}
+
 static struct step *add_step(struct account *account, const struct peer *peer,
 			     const struct mark *mark, const char *fn, const char *action)
 {
@@ -76,6 +84,8 @@ static struct step *add_step(struct account *account, const struct peer *peer,
 		.actor = actor_of(peer, mark),
 		.stack = mark->stack,
 	};
+	if (!may_see(&account->finding.actor.process, &peer->identity))
+		step->stack = NULL;
 	return step;
 }
 
@@ -87,8 +97,9 @@ static void add_life_step(struct account *account, const struct life *life, cons
 	if (!mark->function)
 		return;
 	step = add_step(account, life->owner, mark, NULL, action);
-	step->has_handle = life->handle != 0;
-	step->handle = life->handle;
+	step->has_handle =
+		life->handle && may_see(&account->finding.actor.process, &life->owner->identity);
+	step->handle = step->has_handle ? life->handle : 0;
 	if (mark != &life->begin || !life->size)
 		return;
 	snprintf(account->detail, sizeof(account->detail), "%" PRIu64 " bytes", life->size);
@@ -226,6 +237,9 @@ void account_report(struct correlator *correlator, const struct use *use,
 				   } };
 	uint64_t id = digest_word(digest_text(user->born, user->key.node->host), user->key.pid);
 
+	if (use->type != FACT_TRANSFER &&
+	    !may_see(&user->identity, &verdict->life->owner->identity))
+		account.finding.has_handle = false;
 	account.finding.message = account.message;
 	account.finding.history.steps = account.steps;
 	name_owner(&account, verdict->life->owner);
