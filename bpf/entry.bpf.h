@@ -46,14 +46,11 @@ static __always_inline bool is_released(__s32 pid, __u64 handle)
 }
 
 /* Looks the call's handles up among the suspects, and marks the one that it releases. */
-VERIFIED_ALONE int suspect_call(const struct entry_site *entry, struct open_call *call)
+static __always_inline int suspect_call(const struct entry_site *entry, struct open_call *call)
 {
 	int suspicion = SUSPECT_NONE;
-	__s32 pid;
+	__s32 pid = call->record.header.pid;
 
-	if (!entry || !call)
-		return SUSPECT_NONE;
-	pid = call->record.header.pid;
 	for (int i = 0; i < SITE_MAX_USED && entry->used[i] >= 0; i++) {
 		__u64 handle = value_at(&call->record, entry->used[i]);
 
@@ -74,17 +71,31 @@ VERIFIED_ALONE int suspect_call(const struct entry_site *entry, struct open_call
 	return suspicion;
 }
 
-VERIFIED_ALONE int fetch_inputs(const struct thread *thread, const struct entry_site *entry,
-				struct call_record *record)
+/* The arguments that take more than a register. */
+VERIFIED_ALONE int fetch_other_inputs(const struct thread *thread, const struct entry_site *entry,
+				      struct call_record *record)
 {
 	if (!entry || !record)
 		return 0;
+	for (int i = 0; i < RECORD_MAX_VALUES && i < entry->fetch_count; i++)
+		if (!(entry->fetches[i].flags & FETCH_PLAIN) &&
+		    fetch_input(thread, &entry->fetches[i], &record->values[i]))
+			forget_value(record, i);
+	return 0;
+}
+
+static __always_inline void fetch_inputs(const struct thread *thread,
+					 const struct entry_site *entry, struct call_record *record)
+{
+	__u8 flags_of_all = FETCH_PLAIN;
+
 	record->known = 0xffff;
 	for (int i = 0; i < RECORD_MAX_VALUES && i < entry->fetch_count; i++) {
-		if (fetch_input(thread, &entry->fetches[i], &record->values[i]))
-			forget_value(record, i);
+		record->values[i] = plain_value(thread, &entry->fetches[i].parameter);
+		flags_of_all &= entry->fetches[i].flags;
 	}
-	return 0;
+	if (!flags_of_all)
+		fetch_other_inputs(thread, entry, record);
 }
 
 static __always_inline void send_stack_if_due(struct thread *thread, bool always, bool suspect,
@@ -108,15 +119,12 @@ static __always_inline void send_stack_if_due(struct thread *thread, bool always
 }
 
 /* Returns whether the record went out. */
-VERIFIED_ALONE int send_entry(struct thread *thread, const struct entry_site *entry,
-			      struct open_call *call)
+static __always_inline bool send_entry(struct thread *thread, const struct entry_site *entry,
+				       struct open_call *call)
 {
-	struct call_record *record;
+	struct call_record *record = &call->record;
 	int suspicion;
 
-	if (!thread || !entry || !call)
-		return false;
-	record = &call->record;
 	record->function = entry->function;
 	record->return_address = call->return_address;
 	record->frame = call->frame;
@@ -171,6 +179,7 @@ VERIFIED_ALONE int enter_call(struct thread *thread, const struct site *site, __
 		return 0;
 	entry = &site->entry;
 	if (evaluate(thread, &site->frame, &frame) ||
+	    read_frame_words(thread, frame, entry->frame_words) ||
 	    evaluate(thread, &entry->return_address, &return_address))
 		return 0;
 	inner = return_address - (thread->registers.pc - entry->code_before) < entry->code_size;
@@ -178,7 +187,8 @@ VERIFIED_ALONE int enter_call(struct thread *thread, const struct site *site, __
 		return 0;
 	if (entry->slot.table_offset && !passes_slot_test(thread, &entry->slot))
 		return 0;
-	depth = (__u32)depth_for_call(thread, frame, return_address, site->routine);
+	depth = thread->depth ? (__u32)depth_for_call(thread, frame, return_address, site->routine)
+			      : 0;
 	OPAQUE(depth);
 	if (depth > MAX_NESTED_CALLS)
 		return 1;

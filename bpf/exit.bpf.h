@@ -6,12 +6,15 @@
 static __always_inline bool guard_holds(const struct registers *registers,
 					const struct site_guard *guard)
 {
+	__u64 value = registers->general[guard->reg & (GENERAL_REGISTERS - 1)];
+
 	if (guard->kind == SITE_ALWAYS)
 		return true;
 	if (guard->kind == SITE_IF_FLAGS)
 		return guard->mask >> packed_flags(registers->flags) & 1;
-	return !(registers->general[guard->reg & (GENERAL_REGISTERS - 1)] & guard->mask) ==
-	       (guard->kind == SITE_IF_ZERO);
+	if (guard->kind == SITE_IF_CASE)
+		return guard->mask >> (value & 63) & 1;
+	return !(value & guard->mask) == (guard->kind == SITE_IF_ZERO);
 }
 
 VERIFIED_ALONE int has_these_callers(const struct thread *thread, const struct exit_site *exit,
@@ -31,7 +34,7 @@ VERIFIED_ALONE int has_these_callers(const struct thread *thread, const struct e
 /* Returns whether it is known where each store that is still to come will go. */
 VERIFIED_ALONE int load_stores(struct thread *thread, const struct exit_site *exit)
 {
-	if (!thread || !exit || exit->stores_unknown)
+	if (!thread || !exit)
 		return false;
 	for (int i = 0; i < SITE_MAX_STORES && i < exit->store_count; i++) {
 		struct known_store *store = &thread->stores[i];
@@ -85,15 +88,12 @@ static __always_inline bool has_failed(const struct entry_site *entry,
 	return (__s32)record->result != 0;
 }
 
-VERIFIED_ALONE int update_marks(const struct entry_site *entry, const struct open_call *call,
-				int failed)
+static __always_inline void update_marks(const struct entry_site *entry,
+					 const struct open_call *call, int failed)
 {
-	const struct call_record *record;
+	const struct call_record *record = &call->record;
 	__u64 hash;
 
-	if (!entry || !call)
-		return 0;
-	record = &call->record;
 	if (failed && entry->released >= 0) {
 		hash = mark_hash(record->header.pid, value_at(record, entry->released));
 		shared.marks[mark_slot(hash)] = call->mark_before;
@@ -103,7 +103,6 @@ VERIFIED_ALONE int update_marks(const struct entry_site *entry, const struct ope
 							     : record->result);
 		shared.marks[mark_slot(hash)] = mark_live(hash);
 	}
-	return 0;
 }
 
 VERIFIED_ALONE int send_return(struct thread *thread, const struct exit_site *exit,
@@ -133,7 +132,10 @@ VERIFIED_ALONE int send_return(struct thread *thread, const struct exit_site *ex
 		record->header.flags |= RECORD_HAS_RESULT;
 	record->result = result;
 	failed = has_failed(entry, record);
-	fetch_outputs(thread, entry, record, !failed && load_stores(thread, exit));
+	if (entry->flags & ENTRY_HAS_OUTPUTS)
+		fetch_outputs(thread, entry, record,
+			      !failed && !exit->stores_unknown &&
+				      (!exit->store_count || load_stores(thread, exit)));
 	thread->store_count = 0;
 	if (entry->flags & ENTRY_HAS_BLOCKS)
 		send_blocks(thread, entry, record, FETCH_OUTPUT);

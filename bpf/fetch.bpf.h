@@ -30,7 +30,7 @@ VERIFIED_ALONE int evaluate_any(const struct thread *thread, const struct operan
 		return -1;
 	sum = operand->offset;
 	if (operand->kind != OPERAND_CONSTANT)
-		sum += thread->registers.general[operand->reg & (GENERAL_REGISTERS - 1)];
+		sum += thread->words[operand->reg & (OPERAND_WORDS - 1)];
 	if (operand->kind == OPERAND_INDIRECT) {
 		if (read_user(value, sum, 8))
 			return -1;
@@ -47,14 +47,34 @@ VERIFIED_ALONE int evaluate_any(const struct thread *thread, const struct operan
 	return 0;
 }
 
+static __always_inline __u64 plain_value(const struct thread *thread, const struct operand *operand)
+{
+	int spare_bits = (64 - operand->width * 8) & 63;
+
+	return (thread->words[operand->reg & (OPERAND_WORDS - 1)] + operand->offset)
+		       << spare_bits >>
+	       spare_bits;
+}
+
 static __always_inline int evaluate(const struct thread *thread, const struct operand *operand,
 				    __u64 *value)
 {
-	if (operand->kind != OPERAND_REGISTER || operand->width != 8)
+	if (operand->kind != OPERAND_REGISTER || operand->is_signed)
 		return evaluate_any(thread, operand, value);
-	*value =
-		thread->registers.general[operand->reg & (GENERAL_REGISTERS - 1)] + operand->offset;
+	*value = plain_value(thread, operand);
 	return 0;
+}
+
+static __always_inline long read_frame_words(struct thread *thread, __u64 frame, __u64 count)
+{
+	__u64 *words = &thread->words[FIRST_FRAME_WORD];
+
+	OPAQUE(count);
+	if (count > MAX_FRAME_WORDS)
+		return -1;
+	if (!count || !bpf_probe_read_user(words, count * 8, (void *)frame))
+		return 0;
+	return bpf_copy_from_user(words, count * 8, (void *)frame);
 }
 
 static __always_inline bool overlaps(const struct known_store *store, __u64 address, __u64 size)

@@ -15,6 +15,14 @@
 #define SITE_MAX_USED    3
 #define SITE_BLOCK_LIMIT 65536
 
+/*
+ * Reading user memory is the dearest thing that a probe does. So an entry reads the words at its
+ * frame at once, and an operand names them as further registers.
+ */
+#define FIRST_FRAME_WORD (sizeof(struct registers) / sizeof(__u64))
+#define MAX_FRAME_WORDS  16
+#define OPERAND_WORDS    64
+
 #define COOKIE(link, value) ((__u64)(link) << 32 | (__u32)(value))
 
 enum operand_kind {
@@ -40,6 +48,7 @@ enum fetch_flag {
 	FETCH_OUTPUT = 1 << 0,
 	FETCH_BLOCK = 1 << 1,
 	FETCH_OPEN_FILE = 1 << 2,
+	FETCH_PLAIN = 1 << 3, /* an entry needs only the low bytes of a register */
 };
 
 /* A `struct api_arg`, with its parameter located. */
@@ -61,6 +70,7 @@ enum entry_flag {
 	ENTRY_RETURNS_HANDLE = 1 << 4,
 	ENTRY_RETURNS_COUNT = 1 << 5,
 	ENTRY_RETURNS_NOTHING = 1 << 6,
+	ENTRY_HAS_OUTPUTS = 1 << 7,
 };
 
 /* A `struct api_slot`: the test that tells which libfabric call this is. */
@@ -78,6 +88,7 @@ struct entry_site {
 	__u16 function;
 	__u8 flags;
 	__u8 fetch_count;
+	__u8 frame_words;
 	__s8 created;
 	__s8 released;
 	__s8 used[SITE_MAX_USED];
@@ -94,6 +105,7 @@ enum site_guard_kind {
 	SITE_IF_FLAGS,
 	SITE_IF_ZERO,
 	SITE_IF_NONZERO,
+	SITE_IF_CASE,
 };
 
 struct site_store {

@@ -56,7 +56,10 @@ struct thread {
 	__u64 suspect_stacks_at;
 	__u64 unwatched_frame;
 	__u64 unwatched_return_address;
-	struct registers registers;
+	union {
+		struct registers registers;
+		__u64 words[OPERAND_WORDS];
+	};
 	struct known_store stores[SITE_MAX_STORES];
 	/* One more than can be open, for the call that is being read. */
 	struct open_call calls[MAX_NESTED_CALLS + 1];

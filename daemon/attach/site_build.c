@@ -172,9 +172,10 @@ static __u8 entry_flags(const struct api_function *function)
 
 	if (function->flags & (FUNCTION_CREATES | FUNCTION_RELEASES))
 		flags |= ENTRY_SEND_INNER;
-	for (size_t i = 0; i < function->arg_count; i++)
-		if (function->args[i].flags & ARG_BLOCK)
-			flags |= ENTRY_HAS_BLOCKS;
+	for (size_t i = 0; i < function->arg_count; i++) {
+		flags |= function->args[i].flags & ARG_BLOCK ? ENTRY_HAS_BLOCKS : 0;
+		flags |= function->args[i].flags & ARG_OUTPUT ? ENTRY_HAS_OUTPUTS : 0;
+	}
 	switch (function->result) {
 	case RESULT_POINTER:
 		return flags | ENTRY_RETURNS_HANDLE;
@@ -202,6 +203,32 @@ static struct slot_test slot_test_of(const struct routine *routine, const struct
 	};
 }
 
+/* Has the entry read this operand's word along with the others at the frame, if it is there. */
+static void use_frame_word(struct site *site, struct operand *operand)
+{
+	int64_t distance = (int64_t)operand->offset - site->frame.offset;
+	int64_t word = distance / (int64_t)sizeof(uint64_t);
+
+	if (site->frame.kind != OPERAND_REGISTER || operand->kind != OPERAND_MEMORY ||
+	    operand->reg != site->frame.reg || distance < 0 || distance % sizeof(uint64_t) ||
+	    word >= MAX_FRAME_WORDS)
+		return;
+	*operand = (struct operand){ .offset = operand->addend,
+				     .kind = OPERAND_REGISTER,
+				     .reg = FIRST_FRAME_WORD + word,
+				     .width = operand->width,
+				     .is_signed = operand->is_signed };
+	if (site->entry.frame_words <= word)
+		site->entry.frame_words = word + 1;
+}
+
+static bool is_plain(const struct fetch *fetch)
+{
+	return fetch->parameter.kind == OPERAND_REGISTER &&
+	       (fetch->flags & FETCH_OUTPUT ||
+		(!fetch->derefs && !(fetch->flags & FETCH_OPEN_FILE)));
+}
+
 void site_build_entry(const struct routine *routine, const struct entry_probe *probe, bool has_exit,
 		      struct site *site)
 {
@@ -222,21 +249,26 @@ void site_build_entry(const struct routine *routine, const struct entry_probe *p
 		if (function->used_args[i] >= 0)
 			entry->used[used++] = function->used_args[i];
 	entry->return_address = operand_of(&probe->return_address);
+	use_frame_word(site, &entry->return_address);
 	entry->code_before = probe->address - routine->code_start;
 	entry->code_size = routine->code_end - routine->code_start;
 	entry->slot = slot_test_of(routine, probe);
 	entry->fetch_count = function->arg_count;
-	for (size_t i = 0; i < function->arg_count; i++)
-		entry->fetches[i] = fetch_of(routine, probe, &function->args[i]);
+	for (size_t i = 0; i < function->arg_count; i++) {
+		struct fetch *fetch = &entry->fetches[i];
+
+		*fetch = fetch_of(routine, probe, &function->args[i]);
+		use_frame_word(site, &fetch->parameter);
+		fetch->flags |= is_plain(fetch) ? FETCH_PLAIN : 0;
+	}
 }
 
 static struct site_guard guard_of(const struct guard *guard)
 {
 	static const __u8 kinds[] = {
-		[GUARD_ALWAYS] = SITE_ALWAYS,
-		[GUARD_FLAGS] = SITE_IF_FLAGS,
-		[GUARD_ZERO] = SITE_IF_ZERO,
-		[GUARD_NONZERO] = SITE_IF_NONZERO,
+		[GUARD_ALWAYS] = SITE_ALWAYS, [GUARD_FLAGS] = SITE_IF_FLAGS,
+		[GUARD_ZERO] = SITE_IF_ZERO,  [GUARD_NONZERO] = SITE_IF_NONZERO,
+		[GUARD_CASES] = SITE_IF_CASE,
 	};
 
 	return (struct site_guard){ guard->mask, kinds[guard->kind], guard->reg };
