@@ -105,7 +105,7 @@ static int trace_running(const struct cli_options *options)
 	if (live_open(&live, options, 0))
 		return EXIT_TOOL_FAILURE;
 	announce(options);
-	if (!open_ended && live.tracer && !live.saw_library)
+	if (!open_ended && !live.saw_library)
 		say("it has not loaded " WATCHED_LIBRARIES
 		    " yet, and is traced from when it does: if it never will, name the process of "
 		    "a rank instead");
