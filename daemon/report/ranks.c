@@ -36,6 +36,13 @@ static uint64_t hash_frames(uint64_t hash, struct stack *stack, size_t limit)
 	return hash;
 }
 
+struct stack *finding_site_stack(const struct finding *finding)
+{
+	if (!finding->stack && finding->kind == KIND_LEAK && finding->history.count)
+		return finding->history.steps[0].stack;
+	return finding->stack;
+}
+
 uint64_t finding_fault(const struct finding *finding)
 {
 	uint64_t hash = hash_text(0, finding_kind_name(finding->kind));

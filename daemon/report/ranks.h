@@ -17,6 +17,8 @@ struct rank_group {
 
 struct rank_groups;
 
+/* Its stack; or, for a leak that has none, the stack that made the handle. */
+struct stack *finding_site_stack(const struct finding *finding);
 /* Equal for the same fault in the same code, whatever the process, handle and load address. */
 uint64_t finding_fault(const struct finding *finding);
 

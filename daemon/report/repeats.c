@@ -2,6 +2,7 @@
 
 #include "record/hash.h"
 #include "record/hash_counts.h"
+#include "report/ranks.h"
 
 #include <stdlib.h>
 #include <uthash.h>
@@ -45,15 +46,12 @@ static struct process *find_process(const struct repeats *repeats, uint64_t key)
 	return process;
 }
 
-/* A leak or a blocker may have no call of its own: its site is then where the handle was made. */
 static uint64_t call_site(const struct finding *finding)
 {
-	struct stack *stack = finding->stack;
+	struct stack *stack = finding_site_stack(finding);
 	const struct frame *frames;
 
-	if (!stack && finding->kind == KIND_LEAK && finding->history.count)
-		stack = finding->history.steps[0].stack;
-	return stack_frames(stack, &frames) ? stack->call_site : 0;
+	return stack && stack_frames(stack, &frames) ? stack->call_site : 0;
 }
 
 bool repeats_admit(struct repeats *repeats, const struct finding *finding)

@@ -2,6 +2,7 @@
 
 #include "record/buffer.h"
 #include "record/lines.h"
+#include "report/ranks.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -60,7 +61,6 @@ static bool matches_frame(const char *pattern, const struct frame *frame)
 
 static bool holds(const struct condition *condition, const struct finding *finding)
 {
-	struct stack *stack = finding->stack;
 	const struct frame *frames;
 	size_t count;
 
@@ -68,9 +68,7 @@ static bool holds(const struct condition *condition, const struct finding *findi
 		return matches(condition->pattern, finding_kind_name(finding->kind));
 	if (condition->field == FIELD_FUNCTION)
 		return matches(condition->pattern, finding->fn);
-	if (!stack && finding->kind == KIND_LEAK && finding->history.count)
-		stack = finding->history.steps[0].stack;
-	count = stack_frames(stack, &frames);
+	count = stack_frames(finding_site_stack(finding), &frames);
 	for (size_t i = 0; i < count; i++)
 		if (condition->field == FIELD_MODULE
 			    ? matches_path(condition->pattern, frames[i].module)

@@ -117,25 +117,27 @@ static void other_lines_are_no_findings(void **state)
 
 static void repeats_are_of_one_process_kind_handle_and_site(void **state)
 {
-	struct finding *first = parse(double_unmap), others[5];
+	struct finding *first = parse(double_unmap), *others[5];
 	struct repeats *repeats = repeats_new();
 
 	(void)state;
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
-		others[i] = *first;
-	others[0].actor.pid++;
-	others[1].actor.host = "n2";
-	others[2].kind = KIND_USE_AFTER_UNPIN;
-	others[3].handle++;
-	others[4].stack = first->history.steps[1].stack;
+		others[i] = finding_copy(first);
+	others[0]->actor.pid++;
+	others[1]->actor.host = "n2";
+	others[2]->kind = KIND_USE_AFTER_UNPIN;
+	others[3]->handle++;
+	others[4]->stack->call_site++;
 	assert_true(repeats_admit(repeats, first));
 	first->actor.tid++;
 	assert_false(repeats_admit(repeats, first));
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
-		assert_true(repeats_admit(repeats, &others[i]));
+		assert_true(repeats_admit(repeats, others[i]));
 	repeats_event(repeats, &(struct event){ .type = EVENT_PROCESS, .host = "n1", .pid = 100 });
 	assert_true(repeats_admit(repeats, first));
-	assert_false(repeats_admit(repeats, &others[0]));
+	assert_false(repeats_admit(repeats, others[0]));
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		finding_free(others[i]);
 	repeats_free(repeats);
 	finding_free(first);
 }
