@@ -3,10 +3,16 @@
 
 #include "base/base.h"
 
+/* `hash` is 0 or an earlier result: a plain number there could cancel against `value`. */
 static inline uint64_t hash_number(uint64_t hash, uint64_t value)
 {
 	hash = (hash ^ value) * 0x9e3779b97f4a7c15ULL + 1;
 	return hash ^ hash >> 29;
+}
+
+static inline uint64_t hash_pair(uint64_t first, uint64_t second)
+{
+	return hash_number(hash_number(0, first), second);
 }
 
 /* NULL counts as empty. */

@@ -31,7 +31,7 @@ void stack_ids_free(struct stack_ids *ids)
 
 static uint64_t hash_stack(const struct stack *stack)
 {
-	uint64_t hash = hash_number(stack->call_site, stack->truncated);
+	uint64_t hash = hash_pair(stack->call_site, stack->truncated);
 
 	for (size_t i = 0; i < stack->frame_count; i++) {
 		const struct frame *frame = &stack->frames[i];

@@ -66,7 +66,7 @@ static void flush(struct printer *printer)
 /* Text names each file once, however many processes have it. */
 static bool announces(struct printer *printer, const struct library_event *library)
 {
-	uint64_t file = hash_text(hash_text(library->library, library->path), library->build_id);
+	uint64_t file = hash_text(hash_text(0, library->path), library->build_id);
 
 	return !library->unloaded &&
 	       (printer->json || (*hash_counts_at(&printer->libraries, file))++ == 0);

@@ -68,7 +68,7 @@ bool repeats_admit(struct repeats *repeats, const struct finding *finding)
 		HASH_ADD(hh, repeats->processes, key, sizeof(key), process);
 	}
 	/* With the severity, so that no error hides behind an earlier warning. */
-	site = hash_number(hash_text(hash_number(site, finding->kind), finding->fn),
+	site = hash_number(hash_text(hash_pair(site, finding->kind), finding->fn),
 			   finding->warning);
 	shown = hash_counts_at(&process->seen, site);
 	if (*shown == limit)
