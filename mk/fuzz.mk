@@ -17,6 +17,6 @@ $(BUILD)/obj/tests/fuzz/%.o: WARNINGS += -Wno-missing-prototypes
 fuzz-programs: $(FUZZ_NAMES:%=$(BUILD)/fuzzers/%)
 
 fuzz: ## fuzz each parser; FUZZ_NAMES=elf FUZZ_SECONDS=600 for a long run of one
-	@$(SUBMAKE) fuzz-programs BUILD=$(FUZZ_BUILD) CC=$(CLANG) CFLAGS='-O1 -g' \
+	+@$(SUBMAKE) fuzz-programs BUILD=$(FUZZ_BUILD) CC=$(CLANG) CFLAGS='-O1 -g' \
 		SANITIZE='$(FUZZ_SANITIZE)'
 	@tests/fuzz/run $(FUZZ_BUILD) $(FUZZ_SECONDS) $(FUZZ_SEED) $(FUZZ_NAMES)

@@ -127,10 +127,11 @@ cold_part:
 	ret
 	end exchanges
 
-	function table_to_return
-	cmp $1, %edi
+	.macro switch_to_return name, index
+	function \name
+	cmp $2, %edi
 	ja 2f
-	mov %edi, %edi
+	\index
 	lea 3f(%rip), %rdx
 	movslq (%rdx, %rdi, 4), %rax
 	add %rdx, %rax
@@ -140,9 +141,13 @@ cold_part:
 2:	mov $2, %eax
 	ret
 	.section .rodata
-3:	.long 1b - 3b, 2b - 3b
+3:	.long 1b - 3b, 2b - 3b, 1b - 3b
 	.text
-	end table_to_return
+	end \name
+	.endm
+
+	switch_to_return whole_table_to_return, "mov %edi, %edi"
+	switch_to_return table_by_computed_index, "and $1, %edi"
 
 /* One case would be the bytes `eb 00`, a jump, inside the mov. */
 	function table_into_instruction

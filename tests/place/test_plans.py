@@ -81,7 +81,7 @@ def test_assembled_samples(assembled):
     "name, shortfall, has_entry, is_complete",
     [
         ("conditional_tail_jump", "results are made after", True, True),
-        ("table_to_return", "jump table leads straight", True, False),
+        ("table_by_computed_index", "jump table leads straight", True, False),
         ("table_into_instruction", "targets are not known", True, False),
         ("nothing_emulated", "before any emulated instruction", False, False),
     ],

@@ -57,6 +57,8 @@ static bool holds(const struct verifier *verifier, const struct guard *guard)
 {
 	if (guard->kind == GUARD_ALWAYS)
 		return true;
+	if (guard->kind == GUARD_CASES)
+		return guard->mask >> (machine_register(verifier->machine, guard->reg) & 63) & 1;
 	if (guard->kind == GUARD_FLAGS)
 		return guard->mask >> machine_flags(verifier->machine) & 1;
 	return !(machine_register(verifier->machine, guard->reg) & guard->mask) ==

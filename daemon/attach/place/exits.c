@@ -62,11 +62,10 @@ static void add_exits(struct search *search)
 {
 	struct plan *plan = search->plan;
 	struct exit_probe exits[2];
-	size_t count = path_evaluate(search->planner->abi, &search->path, exits);
+	size_t count;
 
-	if (!count)
-		search->failure = "its frame cannot be found before a return";
-	if (plan->exit_count + count > PLAN_MAX_EXITS)
+	search->failure = path_evaluate(search->planner->abi, &search->path, exits, &count);
+	if (!search->failure && plan->exit_count + count > PLAN_MAX_EXITS)
 		search->failure = too_many;
 	for (size_t i = 0; i < count && !search->failure; i++) {
 		if (!search->with_outputs) {
@@ -92,9 +91,6 @@ static bool push_step(struct search *search, const struct node *node,
 static void walk_through(struct search *search, const struct node *node,
 			 const struct activation *activation)
 {
-	/* A guard cannot tell which way an indirect jump or an unusual branch goes. */
-	if (node->out && node->out->next_out && !(node->insn.emulated && node->insn.taken.kind))
-		search->failure = "a jump table leads straight to a return";
 	if (!push_step(search, node, activation))
 		return;
 	if (node->insn.emulated) {

@@ -24,16 +24,17 @@ static void enqueue(struct builder *builder, struct node *node)
 	builder->last_queued = node;
 }
 
-static void connect(struct node *from, struct node *to)
+static struct edge *connect(struct node *from, struct node *to)
 {
 	struct edge *edge;
 
 	for (edge = from->out; edge; edge = edge->next_out)
 		if (edge->to == to)
-			return;
+			return edge;
 	edge = must_calloc(1, sizeof(*edge));
 	*edge = (struct edge){ .from = from, .to = to, .next_in = to->in, .next_out = from->out };
 	from->out = to->in = edge;
+	return edge;
 }
 
 static struct node *find_node(const struct graph *graph, uint64_t address)
@@ -69,8 +70,9 @@ static struct node *add_node(struct builder *builder, const struct node *from, u
 	return node;
 }
 
-static void reach(struct builder *builder, struct node *from, uint64_t address,
-		  const struct facts *facts)
+/* Returns the edge, if there is one. */
+static struct edge *reach(struct builder *builder, struct node *from, uint64_t address,
+			  const struct facts *facts)
 {
 	struct node *node = find_node(builder->graph, address);
 
@@ -80,12 +82,11 @@ static void reach(struct builder *builder, struct node *from, uint64_t address,
 	} else {
 		node = add_node(builder, from, address);
 		if (!node)
-			return;
+			return NULL;
 		node->facts = *facts;
 		enqueue(builder, node);
 	}
-	if (from)
-		connect(from, node);
+	return from ? connect(from, node) : NULL;
 }
 
 /* Control never runs off the end of a function: a call there is one that does not return. */
@@ -108,6 +109,7 @@ static bool follow_table(struct builder *builder, struct node *node, uint64_t ta
 
 	facts.cases = 0;
 	for (size_t i = 0; i < cases; i++) {
+		struct edge *edge;
 		int32_t distance;
 
 		if (!code->copy(code->context, table + i * sizeof(distance), &distance,
@@ -117,7 +119,9 @@ static bool follow_table(struct builder *builder, struct node *node, uint64_t ta
 		if (!find_node(builder->graph, table + distance) &&
 		    !planner_is_boundary(builder->planner, table + distance))
 			return false;
-		reach(builder, node, table + distance, &facts);
+		edge = reach(builder, node, table + distance, &facts);
+		if (edge && cases <= 64)
+			edge->cases |= 1ULL << i;
 	}
 	return cases > 0;
 }

@@ -194,11 +194,59 @@ static struct guard guard_of(const struct path *path)
 	return guard_negated(insn->taken);
 }
 
-static bool evaluate(const struct abi *abi, const struct path *path, bool assumption,
-		     struct exit_probe *exit)
+/* Whether the path leaves `node` by one of several ways, which the node's own guard cannot tell. */
+static bool forks(const struct node *node)
+{
+	return node->out && node->out->next_out && !(node->insn.emulated && node->insn.taken.kind);
+}
+
+static bool reads_table(const struct node *node)
+{
+	const struct operand *from = &node->insn.ops[0].from;
+
+	return node->insn.op_count && from->kind == OPERAND_MEMORY && from->is_signed &&
+	       from->index != REG_NONE && from->reg < REG_GENERAL_COUNT &&
+	       node->facts.registers[from->reg].kind == FACT_FILE;
+}
+
+/* At a jump table, the probe can tell the way if it holds the index in a register. */
+static bool guard_case(struct run *run, const struct value *index, const struct node *jump,
+		       const struct node *next)
+{
+	const struct edge *edge = jump->out;
+
+	while (edge->to != next)
+		edge = edge->next_out;
+	if (!edge->cases || run->assumed.kind != GUARD_ALWAYS || index->base >= REG_GENERAL_COUNT ||
+	    index->loads || index->offsets[0])
+		return false;
+	run->assumed = (struct guard){ GUARD_CASES, index->base, edge->cases };
+	return true;
+}
+
+/* Returns false if no guard can tell that the path is taken. */
+static bool take_steps(struct run *run, const struct path *path, struct exit_probe *exit)
+{
+	struct value index = value_at(BASE_UNKNOWN, 0);
+
+	for (size_t i = path->length; i-- > 0;) {
+		const struct node *node = path->steps[i].node;
+
+		if (reads_table(node))
+			index = run->registers[node->insn.ops[0].from.index];
+		if (forks(node) && !guard_case(run, &index, node, path->steps[i - 1].node))
+			return false;
+		take_step(run, path, i, exit);
+	}
+	return true;
+}
+
+static const char *evaluate(const struct abi *abi, const struct path *path, bool assumption,
+			    struct exit_probe *exit)
 {
 	const struct step *probe = &path->steps[path->length - 1];
 	const struct value frame = value_at(BASE_FRAME, 0);
+	const char *no_frame = "its frame cannot be found before a return";
 	const struct value *stack;
 	struct run run;
 
@@ -212,27 +260,28 @@ static bool evaluate(const struct abi *abi, const struct path *path, bool assump
 	run_start(&run, abi);
 	run.may_assume = true;
 	run.assumption = assumption;
-	for (size_t i = path->length; i-- > 0;)
-		take_step(&run, path, i, exit);
+	if (!take_steps(&run, path, exit))
+		return "a jump table leads straight to a return";
 
 	/* At the return, the stack pointer is the frame. */
 	stack = &run.registers[abi->stack_pointer];
 	if (exit->frame.kind == LOCATION_UNKNOWN)
 		exit->frame = value_location(stack, &exit->frame);
 	else if (stack->base == BASE_FRAME && !value_equals(stack, &frame))
-		return false;
+		return no_frame;
 	exit->second_guard = run.assumed;
 	exit->result = value_location(&run.registers[abi->result], &exit->frame);
 	if (run.lost_writes || !(list_stores(&run, false, exit) || list_stores(&run, true, exit)))
 		exit->stores_unknown = true;
-	return exit->frame.kind == LOCATION_REGISTER;
+	return exit->frame.kind == LOCATION_REGISTER ? NULL : no_frame;
 }
 
-size_t path_evaluate(const struct abi *abi, const struct path *path, struct exit_probe exits[2])
+const char *path_evaluate(const struct abi *abi, const struct path *path,
+			  struct exit_probe exits[2], size_t *count)
 {
-	if (!evaluate(abi, path, false, &exits[0]))
-		return 0;
-	if (exits[0].second_guard.kind == GUARD_ALWAYS)
-		return 1;
-	return evaluate(abi, path, true, &exits[1]) ? 2 : 0;
+	const char *failure = evaluate(abi, path, false, &exits[0]);
+	enum guard_kind assumed = exits[0].second_guard.kind;
+
+	*count = assumed == GUARD_ALWAYS || assumed == GUARD_CASES ? 1 : 2;
+	return failure || *count == 1 ? failure : evaluate(abi, path, true, &exits[1]);
 }

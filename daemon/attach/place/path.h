@@ -25,8 +25,6 @@ struct path {
 	unsigned outputs; /* a bit for each parameter that leads to an output; 0 if any may */
 };
 
-/*
- * Fills in one exit, or two if the result depends on a condition, and returns how many. 0 means
- * that the frame cannot be found at the probe.
- */
-size_t path_evaluate(const struct abi *abi, const struct path *path, struct exit_probe exits[2]);
+/* Fills in one exit, or two if the result depends on a condition. Returns why not, or NULL. */
+const char *path_evaluate(const struct abi *abi, const struct path *path,
+			  struct exit_probe exits[2], size_t *count);

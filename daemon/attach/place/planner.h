@@ -75,6 +75,8 @@ struct callee callee_find(struct planner *planner, const struct insn *insn,
 struct edge {
 	struct node *from, *to;
 	struct edge *next_in, *next_out;
+	uint64_t
+		cases; /* from a jump table of up to 64 cases: a bit for each that leads this way */
 };
 
 struct node {
