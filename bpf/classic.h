@@ -6,7 +6,7 @@
 
 /* In the upper half of a group's cookie. No probe's own cookie may have it. */
 #define GROUP_COOKIE_MARK 0xffffffff00000000ULL
-#define GROUP_MAX_PROBES  131072 /* in all groups */
+#define GROUP_MAX_PROBES  65536 /* in all groups */
 
 struct group_probe {
 	unsigned long long group;
@@ -35,7 +35,8 @@ struct task_struct___group {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1); /* raised to GROUP_MAX_PROBES where groups are used */
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, GROUP_MAX_PROBES);
 	__type(key, struct group_probe);
 	__type(value, unsigned long long);
 } group_cookies SEC(".maps");

@@ -52,7 +52,7 @@ static long wait_a_while(__u32 index, struct waiter *waiter)
 {
 	(void)index;
 	bpf_loop(MAX_LOOPS, wait_a_moment, waiter, 0);
-	return wait_is_over(waiter);
+	return callback_result(wait_is_over(waiter));
 }
 
 static __always_inline void wait_for_tracer(__u32 ticket)

@@ -40,10 +40,10 @@ static __always_inline bool follow(__s32 pid, __u32 flags, __u64 now)
 
 /* Fills in how a process is followed: like the process `heir_of`, or through its cgroup. */
 static __always_inline bool begin_birth(struct birth_record *record, struct task_struct *task,
-					__s32 heir_of)
+					__s32 heir_of, __u32 more_flags)
 {
 	struct process_state *process = bpf_map_lookup_elem(&processes, &heir_of);
-	__u32 flags = process ? process->flags : (__u32)cgroup_flags();
+	__u32 flags = process ? process->flags & ~PROCESS_NEWBORN : (__u32)cgroup_flags();
 
 	if (!flags)
 		return false;
@@ -51,7 +51,7 @@ static __always_inline bool begin_birth(struct birth_record *record, struct task
 		record->header.flags |= RECORD_ADOPTED;
 	BPF_CORE_READ_INTO(&record->name, task, comm);
 	record->uid = BPF_CORE_READ(task, cred, uid.val);
-	return follow(record->header.pid, flags, record->header.time);
+	return follow(record->header.pid, flags | more_flags, record->header.time);
 }
 
 static __always_inline void handle_fork(struct task_struct *parent, struct task_struct *child)
@@ -64,13 +64,10 @@ static __always_inline void handle_fork(struct task_struct *parent, struct task_
 	pid = task_tid(child);
 	record.header = new_header(RECORD_FORK, pid, pid);
 	record.parent = task_pid(parent);
-	if (!begin_birth(&record, child, record.parent))
-		return;
-
 	if (child->mm == parent->mm)
 		record.header.flags |= RECORD_SHARES_MEMORY;
-
-	send(&record, sizeof(record), true);
+	if (begin_birth(&record, child, record.parent, record.header.flags ? 0 : PROCESS_NEWBORN))
+		send(&record, sizeof(record), true);
 }
 
 static __always_inline bool is_privileged(struct task_struct *task, struct linux_binprm *program)
@@ -86,7 +83,7 @@ static __always_inline void handle_exec(struct task_struct *task, int old_tid,
 	__s32 pid = task_tid(task);
 	struct birth_record record = { .header = new_header(RECORD_EXEC, pid, pid) };
 
-	if (!begin_birth(&record, task, pid)) {
+	if (!begin_birth(&record, task, pid, 0)) {
 		/* It may bring a loader that has no gate yet. */
 		record.header.type = RECORD_STRANGER;
 		if (shared.all_flags && pid)
@@ -115,8 +112,12 @@ static __always_inline void handle_exit(struct task_struct *task)
 
 	if (pid == settings.tracer && all_exit)
 		shared.closing = true;
-	if (!process && !thread)
-		return;
+	/* The compiler would join two tests of pointers by arithmetic, which 6.1 refuses. */
+	if (!process) {
+		OPAQUE(thread);
+		if (!thread)
+			return;
+	}
 	record.header = new_header(RECORD_THREAD_EXIT, pid, task_tid(task));
 	if (process && process->anchor == record.header.tid && !last && !all_exit &&
 	    !group->group_exec_task)

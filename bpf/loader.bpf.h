@@ -33,7 +33,7 @@ static long match_letter(__u32 index, struct library_walk *walk)
 		      last == LETTERS('g', 'd', 'r', 'a', 'p', 'i') ||
 		      last == LETTERS('b', 'f', 'a', 'b', 'r', 'i') ||
 		      last == LETTERS('l', 'i', 'b', 'c', 'x', 'i');
-	return walk->found || !letter;
+	return callback_result(walk->found || !letter);
 }
 
 static long match_library(__u32 index, struct library_walk *walk)
@@ -47,7 +47,7 @@ static long match_library(__u32 index, struct library_walk *walk)
 	if (bpf_probe_read_user_str(walk->path, sizeof(walk->path), name) > 0)
 		bpf_loop(MAX_PATH, match_letter, walk, 0);
 	bpf_probe_read_user(&walk->link_map, 8, (void *)walk->link_map + LINK_MAP_NEXT);
-	return walk->found;
+	return callback_result(walk->found);
 }
 
 VERIFIED_ALONE int lists_watched_library(__u64 r_debug)

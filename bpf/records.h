@@ -32,14 +32,13 @@ enum record_flag {
 	RECORD_INNER = 1 << 0,         /* the library called itself */
 	RECORD_HAS_RESULT = 1 << 1,    /* of a return */
 	RECORD_ADOPTED = 1 << 2,       /* the process has just come into scope */
-	RECORD_WILL_HOLD = 1 << 3,     /* a RECORD_HOLD follows before the process runs */
+	RECORD_AT_BIRTH = 1 << 3,      /* a hold in the fork gate */
 	RECORD_SHARES_MEMORY = 1 << 4, /* a child of vfork */
 	RECORD_ANCHOR_LOST = 1 << 5,   /* the thread that the links are filtered by has gone */
 	RECORD_HANDLED = 1 << 6,       /* the signal has a handler */
 	RECORD_IN_HANDLER = 1 << 7,    /* the handler of the thread's last signal caused this */
 	RECORD_IN_LAST_CALL = 1 << 8,
-	RECORD_AT_BIRTH = 1 << 9,    /* the hold that RECORD_WILL_HOLD promised */
-	RECORD_PRIVILEGED = 1 << 10, /* of an exec: see process_event */
+	RECORD_PRIVILEGED = 1 << 9, /* of an exec: see process_event */
 };
 
 struct record_header {

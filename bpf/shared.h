@@ -17,6 +17,7 @@
 enum process_flag {
 	PROCESS_FOLLOWED = 1 << 0,
 	PROCESS_HOLD_SUSPECTS = 1 << 1,
+	PROCESS_NEWBORN = 1 << 2, /* a child that has yet to pass the fork gate */
 };
 
 struct process_state {
@@ -39,6 +40,9 @@ enum link_state {
 	LINK_LIVE,
 	LINK_CLOSING, /* the kernel may still run it, beside the link that replaces it */
 };
+
+/* A group's probes serve many links. They have this id, which is always live. */
+#define GROUP_LINK_ID 0
 
 struct shared {
 	__u32 lost;

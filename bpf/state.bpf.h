@@ -19,6 +19,13 @@
 /* Stops the compiler from reasoning about a value, so that the verifier sees its bounds check. */
 #define OPAQUE(value) asm volatile("" : "+r"(value))
 
+/* Older verifiers must see for themselves that a loop's callback returns 0 or 1. */
+static __always_inline long callback_result(long stop)
+{
+	OPAQUE(stop);
+	return stop & 1;
+}
+
 struct open_call {
 	__u64 frame;
 	__u64 return_address;

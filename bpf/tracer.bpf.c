@@ -3,6 +3,8 @@
 #include "bpf/lifecycle.bpf.h"
 #include "bpf/loader.bpf.h"
 
+#include "bpf/classic.h"
+
 /* The kernel lends the helpers that read memory only to programs under a compatible licence. */
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -34,7 +36,7 @@ SEC("uprobe.s")
 int on_call(struct pt_regs *regs)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 cookie = bpf_get_attach_cookie(regs);
+	__u64 cookie = probe_cookie(regs);
 	struct thread *thread;
 	__u32 ticket;
 
@@ -52,11 +54,10 @@ int on_call(struct pt_regs *regs)
 }
 
 /* In the dynamic loader. The cookie has the distance to its _r_debug, or 0. */
-SEC("uprobe.s")
-int on_gate(struct pt_regs *regs)
+static __always_inline int pass_loader_gate(struct pt_regs *regs)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u64 cookie = bpf_get_attach_cookie(regs);
+	__u64 cookie = probe_cookie(regs);
 	__u64 r_debug = program_counter(regs) + (__s32)cookie;
 	__u16 flags = 0;
 	__s32 pid;
@@ -71,6 +72,33 @@ int on_gate(struct pt_regs *regs)
 		flags = RECORD_ADOPTED;
 	}
 	hold_for_probes(pid, task_tid(task), flags);
+	return 0;
+}
+
+SEC("uprobe.s")
+int on_gate(struct pt_regs *regs)
+{
+	return pass_loader_gate(regs);
+}
+
+/* A program is loaded for one kind of link, and only classic links can be inherited. */
+SEC("uprobe.s")
+int on_classic_gate(struct pt_regs *regs)
+{
+	return pass_loader_gate(regs);
+}
+
+/* In the C library's fork, just after the system call. */
+SEC("uprobe.s")
+int on_fork_gate(void)
+{
+	__s32 pid = task_pid(bpf_get_current_task_btf());
+	struct process_state *process = bpf_map_lookup_elem(&processes, &pid);
+
+	if (!process || !(process->flags & PROCESS_NEWBORN))
+		return 0;
+	process->flags &= ~PROCESS_NEWBORN;
+	hold_for_probes(pid, pid, RECORD_AT_BIRTH);
 	return 0;
 }
 

@@ -112,6 +112,9 @@ static void send_call(struct tracer *tracer, struct thread *thread,
 			       .time = record->header.time };
 	struct call_event *call = &event.call;
 
+	if ((returns ? record->entry_time : record->header.time) <
+	    thread->process->library_blind_until[function->library])
+		return;
 	if (thread->process->unconfirmed)
 		lifecycle_ran_first(tracer, thread->process);
 	call->function = function;

@@ -63,6 +63,8 @@ struct process *follow_adopt(struct tracer *tracer, int32_t pid, bool from_start
 	complete = from_start || !follow_maps_library(tracer, state.anchor);
 	process_announce(tracer, process, EVENT_PROCESS, complete, 0);
 	process->unconfirmed = process_sync(tracer, process) && complete;
+	if (!process->has_gate)
+		process_expect_loader(tracer, process);
 	return process;
 }
 

@@ -1,5 +1,6 @@
 #include "attach/images.h"
 
+#include "attach/classic/fork_gate.h"
 #include "attach/library_name.h"
 #include "attach/site_table.h"
 
@@ -90,15 +91,18 @@ static void add_gate(void *context, uint64_t address)
 		gates->values[gates->count++] = search->r_debug ? search->r_debug - address : 0;
 }
 
-static void plan_loader(struct image *image, struct elf_file *file)
+static void plan_gates(struct image *image, struct elf_file *file, enum image_kind kind)
 {
 	struct gate_search search = { image, file, elf_file_symbol(file, "_r_debug") };
 
 	image->probes.offsets = must_calloc(MAX_GATES, sizeof(*image->probes.offsets));
 	image->probes.values = must_calloc(MAX_GATES, sizeof(*image->probes.values));
-	elf_file_each_loader_gate(file, add_gate, &search);
+	if (kind == IMAGE_LOADER)
+		elf_file_each_loader_gate(file, add_gate, &search);
+	else
+		elf_file_each_fork_gate(file, add_gate, &search);
 	if (image->probes.count)
-		image->kind = IMAGE_LOADER;
+		image->kind = kind;
 }
 
 static void store_sites(struct images *images, struct image *image, const struct survey *survey,
@@ -153,7 +157,9 @@ static void classify(struct images *images, struct image *image, const struct co
 		image->version = version ? must_strdup(version + strlen(".so.")) : NULL;
 		plan_library(images, image, file, mapping);
 	} else if (file && is_loader_name(soname)) {
-		plan_loader(image, file);
+		plan_gates(image, file, IMAGE_LOADER);
+	} else if (soname && strcmp(soname, "libc.so.6") == 0) {
+		plan_gates(image, file, IMAGE_LIBC);
 	}
 	if (file)
 		elf_file_close(file);
@@ -219,18 +225,13 @@ static struct image *find_or_read(struct images *images, int place,
 	return image;
 }
 
-struct image *images_get(struct images *images, int32_t task, const struct code_mapping *mapping)
+static struct image *get_at(struct images *images, const char *path,
+			    const struct code_mapping *mapping)
 {
-	struct image *image;
-	char path[80];
-	int place;
-
-	if (!mapping->inode)
-		return NULL;
-	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, task,
-		 mapping->start, mapping->end);
 	/* O_PATH, since opening a device could act on it. */
-	place = open(path, O_PATH | O_CLOEXEC);
+	int place = open(path, O_PATH | O_CLOEXEC);
+	struct image *image;
+
 	if (place < 0) {
 		explain_unreadable(mapping, errno);
 		return NULL;
@@ -238,4 +239,20 @@ struct image *images_get(struct images *images, int32_t task, const struct code_
 	image = find_or_read(images, place, mapping);
 	close(place);
 	return image_hold(image);
+}
+
+struct image *images_get(struct images *images, int32_t task, const struct code_mapping *mapping)
+{
+	char path[80];
+
+	if (!mapping->inode)
+		return NULL;
+	snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, task,
+		 mapping->start, mapping->end);
+	return get_at(images, path, mapping);
+}
+
+struct image *images_open(struct images *images, const char *path)
+{
+	return get_at(images, path, &(struct code_mapping){ .path = path });
 }

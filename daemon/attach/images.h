@@ -14,6 +14,7 @@
 enum image_kind {
 	IMAGE_OTHER,
 	IMAGE_LOADER,
+	IMAGE_LIBC,
 	IMAGE_LIBRARY,
 };
 
@@ -50,6 +51,8 @@ struct images *images_new(const struct tracer_options *options, struct programs 
 void images_free(struct images *images);
 /* The file behind a mapping of the process that `task` is in. NULL if it cannot be read. */
 struct image *images_get(struct images *images, int32_t task, const struct code_mapping *mapping);
+/* A file that is no watched library, by its name. NULL if it cannot be read. */
+struct image *images_open(struct images *images, const char *path);
 void image_put(struct image *image);
 
 static inline struct image *image_hold(struct image *image)

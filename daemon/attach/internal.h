@@ -19,6 +19,7 @@ struct attachment {
 	struct image *image;
 	struct link *link; /* NULL where the image's shared link serves, or linking failed */
 	bool shared;
+	bool inherited; /* a gate that passes to children, and outlives an exec */
 };
 
 struct process {
@@ -27,6 +28,8 @@ struct process {
 	uint64_t since;       /* older records with this PID are another process's */
 	uint64_t started;     /* as the probes' process_state had it when we last looked */
 	uint64_t blind_until; /* calls from before this came through links that were not whole */
+	uint64_t library_blind_until[LIBRARY_COUNT];
+	uint64_t gated_at; /* a child from before this has not inherited all its gates */
 	struct identity identity;
 	struct space *space;
 	struct region *regions;
@@ -143,7 +146,12 @@ bool process_sync(struct tracer *tracer, struct process *process);
 bool process_inherit(struct tracer *tracer, struct process *child, const struct process *parent,
 		     bool gate_only);
 void process_forget_regions(struct process *process);
+/* For a static program: gates the system's loader, which a program that it runs will have. */
+void process_expect_loader(struct tracer *tracer, struct process *process);
+bool process_has_fork_gate(const struct process *process);
 void process_unlink(struct tracer *tracer, struct process *process);
+/* Only the links that are filtered by its anchor. */
+void process_unlink_anchored(struct tracer *tracer, struct process *process);
 /* Makes all its links again, filtered by `anchor`, and reports the gap. */
 void process_relink(struct tracer *tracer, struct process *process, int32_t anchor,
 		    const char *reason);

@@ -65,7 +65,7 @@ void lifecycle_fork(struct tracer *tracer, const struct birth_record *record)
 	child->unconfirmed =
 		process_inherit(tracer, child, parent, header->flags & RECORD_SHARES_MEMORY) ||
 		parent->unconfirmed;
-	if (child->unconfirmed && !(header->flags & RECORD_WILL_HOLD))
+	if (child->unconfirmed && !process_has_fork_gate(child))
 		lifecycle_ran_first(tracer, child);
 }
 
@@ -77,7 +77,7 @@ static void forget_program(struct tracer *tracer, struct process *process, bool 
 	DL_FOREACH_SAFE(process->threads, thread, next)
 		thread_free(tracer, thread);
 	if (anchor_lost || process->anchor != process->pid)
-		process_unlink(tracer, process);
+		process_unlink_anchored(tracer, process);
 	process->anchor = process->pid;
 	process_forget_regions(process);
 	if (process->space)

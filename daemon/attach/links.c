@@ -1,5 +1,6 @@
 #include "attach/links.h"
 
+#include "attach/classic/groups.h"
 #include "attach/kernel.h"
 
 #include <errno.h>
@@ -19,12 +20,14 @@ struct link {
 	size_t probe_count;
 	size_t fd_count; /* those that no closer has taken yet */
 	size_t closers;
+	struct group_link *grouped[2]; /* for the probes and the return probes, in place of fds */
 	struct link *prev, *next;
 	int fds[];
 };
 
 struct links {
 	struct programs *programs;
+	struct groups *groups; /* NULL without tracefs */
 	uint32_t last_id;
 	uint64_t probe_count;
 
@@ -95,7 +98,13 @@ void link_close(struct links *links, struct link *link)
 	if (!link)
 		return;
 	links->probe_count -= link->probe_count;
-	links->programs->shared->links[link->id] = link->fd_count ? LINK_CLOSING : LINK_FREE;
+	if (link_is_grouped(link)) {
+		groups_detach(links->groups, link->grouped[0]);
+		groups_detach(links->groups, link->grouped[1]);
+	} else {
+		links->programs->shared->links[link->id] =
+			link->fd_count ? LINK_CLOSING : LINK_FREE;
+	}
 	if (!link->fd_count) {
 		free(link);
 		return;
@@ -110,6 +119,8 @@ void link_close(struct links *links, struct link *link)
 
 void links_wait(struct links *links)
 {
+	if (links->groups)
+		groups_wait(links->groups);
 	pthread_mutex_lock(&links->lock);
 	while (links->unfinished) {
 		if (links->queue)
@@ -133,48 +144,81 @@ static int take_id(struct links *links)
 	return -ENOSPC;
 }
 
-static int add_probes(struct link *link, const struct link_request *request, int program,
-		      bool at_return)
+static int add_own_probes(struct link *link, const struct link_request *request, int program,
+			  struct uprobe_batch batch)
 {
-	const struct probe_set *set = at_return ? request->return_probes : request->probes;
-	uint64_t *cookies = must_calloc(set->count, sizeof(*cookies));
-	size_t wanted = request->classic || !set->count ? set->count : 1;
+	size_t wanted = request->classic ? batch.count : 1;
 	char path[32];
-	struct uprobe_batch batch = { path,       set->offsets,  cookies,
-				      set->count, request->task, at_return };
-	int fd = 0;
 
 	/* Through our descriptor, the file is found in any mount namespace, and after deletion. */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", request->file);
+	batch.path = path;
+	for (size_t i = 0; i < wanted; i++) {
+		int fd = request->classic ? kernel_link_classic(program, &batch, i)
+					  : kernel_link_multi(program, &batch);
+
+		if (fd < 0)
+			return fd;
+		link->fds[link->fd_count++] = fd;
+	}
+	return 0;
+}
+
+static int add_probes(struct links *links, struct link *link, const struct link_request *request,
+		      int program, bool at_return)
+{
+	const struct probe_set *set = at_return ? request->return_probes : request->probes;
+	uint64_t *cookies;
+	int error;
+
+	if (!set || !set->count)
+		return 0;
+	cookies = must_calloc(set->count, sizeof(*cookies));
 	for (size_t i = 0; i < set->count; i++)
 		cookies[i] = COOKIE(link->id, set->values[i]);
-	for (size_t i = 0; i < wanted && fd >= 0; i++) {
-		fd = request->classic ? kernel_link_classic(program, &batch, i)
-				      : kernel_link_multi(program, &batch);
-		if (fd >= 0)
-			link->fds[link->fd_count++] = fd;
+	if (link_is_grouped(link)) {
+		struct group_request group = { request->file,   set->offsets, cookies,
+					       set->count,      program,      at_return,
+					       request->inherit };
+
+		error = groups_attach(links->groups, &group, request->task,
+				      &link->grouped[at_return]);
+	} else {
+		struct uprobe_batch batch = { NULL,       set->offsets,  cookies,
+					      set->count, request->task, at_return };
+
+		error = add_own_probes(link, request, program, batch);
 	}
 	free(cookies);
-	return fd < 0 ? fd : 0;
+	return error;
+}
+
+static struct link *link_new(struct links *links, uint32_t id, size_t probes, size_t fds)
+{
+	struct link *link = must_calloc(1, sizeof(*link) + fds * sizeof(int));
+
+	link->id = id;
+	link->probe_count = probes;
+	links->probe_count += probes;
+	return link;
 }
 
 int link_open(struct links *links, const struct link_request *request, struct link **opened)
 {
-	size_t probes = request->probes->count + request->return_probes->count;
+	size_t probes = request->probes->count +
+			(request->return_probes ? request->return_probes->count : 0);
 	int program = programs_fd(links->programs, request->role, request->classic);
-	int id = take_id(links);
+	bool grouped = request->classic && links->groups;
+	int id = grouped ? GROUP_LINK_ID : take_id(links);
 	struct link *link;
 	int error;
 
 	if (program < 0 || id < 0)
 		return program < 0 ? program : id;
-	link = must_calloc(1, sizeof(*link) + (request->classic ? probes : 2) * sizeof(int));
-	link->id = id;
-	link->probe_count = probes;
-	links->probe_count += probes;
-	error = add_probes(link, request, program, false);
+	link = link_new(links, id, probes, request->classic && !grouped ? probes : 2);
+	error = add_probes(links, link, request, program, false);
 	if (!error)
-		error = add_probes(link, request, program, true);
+		error = add_probes(links, link, request, program, true);
 	if (error) {
 		link_close(links, link);
 		return error;
@@ -185,11 +229,37 @@ int link_open(struct links *links, const struct link_request *request, struct li
 	return 0;
 }
 
+struct link *link_adopt(struct links *links, const struct link *parent, int32_t child)
+{
+	struct link *link = link_new(links, GROUP_LINK_ID, parent->probe_count, 0);
+
+	link->grouped[0] = groups_adopt(links->groups, parent->grouped[0], child);
+	return link;
+}
+
+bool link_is_grouped(const struct link *link)
+{
+	return link->id == GROUP_LINK_ID;
+}
+
+bool links_can_inherit(const struct links *links)
+{
+	return links->groups;
+}
+
+void links_trim(struct links *links)
+{
+	if (links->groups)
+		groups_trim(links->groups);
+}
+
 struct links *links_new(struct programs *programs)
 {
 	struct links *links = must_calloc(1, sizeof(*links));
 
 	links->programs = programs;
+	programs->shared->links[GROUP_LINK_ID] = LINK_LIVE;
+	groups_open(programs->group_cookies, &links->groups);
 	pthread_mutex_init(&links->lock, NULL);
 	pthread_cond_init(&links->changed, NULL);
 	return links;
@@ -204,6 +274,7 @@ void links_free(struct links *links)
 	pthread_mutex_unlock(&links->lock);
 	for (size_t i = 0; i < links->closer_count; i++)
 		pthread_join(links->closers[i], NULL);
+	groups_close(links->groups);
 	free(links);
 }
 

@@ -1,6 +1,7 @@
 /*
  * Links put a file's probes into one process, or into all. Closing one waits for the kernel, and
- * for any thread that we hold, so other threads do that. A link is silent from link_close() on.
+ * for any thread that we hold, so other threads do that. A link is silent from link_close() on,
+ * unless it is grouped.
  */
 #pragma once
 
@@ -20,6 +21,9 @@ struct link_request {
 	const struct probe_set *return_probes;
 	int32_t task; /* 0 for every process */
 	bool classic; /* the only kind that a thread other than the leader can anchor */
+	/* A classic link that also fires in future threads and children; see links_can_inherit().
+	 */
+	bool inherit;
 };
 
 struct links;
@@ -30,6 +34,14 @@ void links_free(struct links *links);
 /* Waits until every closed link's breakpoints are gone. */
 void links_wait(struct links *links);
 uint64_t links_probe_count(const struct links *links);
+/* False where tracefs cannot be had. */
+bool links_can_inherit(const struct links *links);
+/* Lets go of what has long been unused. It may wait for held threads. */
+void links_trim(struct links *links);
 
 int link_open(struct links *links, const struct link_request *request, struct link **link);
+/* A link of its own for a child that has inherited `parent`. */
+struct link *link_adopt(struct links *links, const struct link *parent, int32_t child);
+/* Such a link speaks while its probes are being placed, and while they are being removed. */
+bool link_is_grouped(const struct link *link);
 void link_close(struct links *links, struct link *link);

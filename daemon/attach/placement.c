@@ -5,9 +5,22 @@
 
 #include <errno.h>
 
+#ifdef __aarch64__
+#define SYSTEM_LOADER "/lib/ld-linux-aarch64.so.1"
+#else
+#define SYSTEM_LOADER "/lib64/ld-linux-x86-64.so.2"
+#endif
+
 static bool is_library(const struct image *image)
 {
 	return image && image->kind == IMAGE_LIBRARY;
+}
+
+static enum program_role image_role(const struct image *image)
+{
+	if (image->kind == IMAGE_LIBRARY)
+		return PROGRAM_CALL;
+	return image->kind == IMAGE_LOADER ? PROGRAM_GATE : PROGRAM_FORK_GATE;
 }
 
 /* With `process` NULL, or under --all, the link is the image's shared one. */
@@ -16,20 +29,25 @@ int attachment_open(struct tracer *tracer, struct attachment *attachment,
 {
 	struct image *image = image_hold(attachment->image);
 	bool shared = tracer->programs.shared->all_flags;
+	bool inherit = !shared && !is_library(image) && links_can_inherit(tracer->links);
 	struct link_request request = {
-		.role = image->kind == IMAGE_LOADER ? PROGRAM_GATE : PROGRAM_CALL,
+		.role = image_role(image),
 		.file = image->fd,
 		.probes = &image->probes,
 		.return_probes = &image->return_probes,
 		.task = shared ? 0 : process->anchor,
-		.classic = !tracer->programs.multi_links ||
+		.classic = !tracer->programs.multi_links || inherit ||
 			   (!shared && process->anchor != process->pid),
+		.inherit = inherit,
 	};
 	int error = 0;
 
 	tracer_heartbeat(tracer);
-	if (!shared)
-		return link_open(tracer->links, &request, &attachment->link);
+	if (!shared) {
+		error = link_open(tracer->links, &request, &attachment->link);
+		attachment->inherited = inherit && !error;
+		return error;
+	}
 	if (!image->shared_link)
 		error = link_open(tracer->links, &request, &image->shared_link);
 	attachment->shared = !error;
@@ -54,6 +72,37 @@ void process_unlink(struct tracer *tracer, struct process *process)
 	while (process->attachment_count)
 		attachment_close(tracer, &process->attachments[--process->attachment_count]);
 	process->has_gate = false;
+}
+
+static void drop_attachment(struct tracer *tracer, struct process *process, size_t index)
+{
+	attachment_close(tracer, &process->attachments[index]);
+	process->attachments[index] = process->attachments[--process->attachment_count];
+}
+
+void process_unlink_anchored(struct tracer *tracer, struct process *process)
+{
+	for (size_t i = process->attachment_count; i-- > 0;)
+		if (!process->attachments[i].inherited)
+			drop_attachment(tracer, process, i);
+	process->has_gate = false;
+}
+
+bool process_has_fork_gate(const struct process *process)
+{
+	for (size_t i = 0; i < process->attachment_count; i++)
+		if (process->attachments[i].inherited &&
+		    process->attachments[i].image->kind == IMAGE_LIBC)
+			return true;
+	return false;
+}
+
+static bool maps_kind(const struct process *process, enum image_kind kind)
+{
+	for (size_t i = 0; i < process->region_count; i++)
+		if (process->regions[i].image && process->regions[i].image->kind == kind)
+			return true;
+	return false;
 }
 
 static bool maps_image(const struct process *process, const struct image *image)
@@ -84,9 +133,28 @@ static void drop_unmapped(struct tracer *tracer, struct process *process)
 					     (attachment->link || attachment->shared);
 			continue;
 		}
-		attachment_close(tracer, attachment);
-		*attachment = process->attachments[--process->attachment_count];
+		/* After an exec, the same loader and C library are likely to come back. */
+		if (!attachment->inherited || maps_kind(process, attachment->image->kind))
+			drop_attachment(tracer, process, i);
 	}
+}
+
+static void add_attachment(struct process *process, const struct attachment *attachment)
+{
+	process->attachments = array_grow(process->attachments, process->attachment_count,
+					  &process->attachment_capacity, sizeof(*attachment));
+	process->attachments[process->attachment_count++] = *attachment;
+}
+
+static bool has_other_copy(const struct process *process, const struct image *image)
+{
+	for (size_t i = 0; i < process->attachment_count; i++) {
+		const struct image *other = process->attachments[i].image;
+
+		if (is_library(other) && other->library == image->library)
+			return true;
+	}
+	return false;
 }
 
 static void attach_region(struct tracer *tracer, struct process *process,
@@ -95,15 +163,18 @@ static void attach_region(struct tracer *tracer, struct process *process,
 	struct attachment attachment = { .image = region->image };
 	int error = attachment_open(tracer, &attachment, process);
 
+	if (attachment.inherited)
+		process->gated_at = tracer_now(tracer);
+	else if (attachment.link && link_is_grouped(attachment.link) &&
+		 !has_other_copy(process, region->image))
+		process->library_blind_until[region->image->library] = tracer_now(tracer);
 	/* One that failed stays in the list, so that it is not tried and reported again. */
-	process->attachments = array_grow(process->attachments, process->attachment_count,
-					  &process->attachment_capacity, sizeof(attachment));
-	process->attachments[process->attachment_count++] = attachment;
+	add_attachment(process, &attachment);
 	process->has_gate |= !error && region->image->kind == IMAGE_LOADER;
 	if (!error || error == -ESRCH)
 		return;
 	say("cannot place probes in %s of process %d (%s): run `gpuhandle-trace doctor -p %d`",
-	    region->mapping.path ? region->mapping.path : "the loader", process->pid,
+	    region->mapping.path ? region->mapping.path : "the loader or libc", process->pid,
 	    strerror(-error), process->pid);
 	tracer_emit_gap(tracer, process->pid, "its probes could not be placed");
 }
@@ -253,7 +324,35 @@ bool process_sync(struct tracer *tracer, struct process *process)
 	/* A library that came while the gate was being placed did not wait at it. */
 	if (attach_new(tracer, process, IMAGE_LOADER))
 		read_regions(tracer, process);
+	/* Shared links need no fork gate: they serve a child as they do its parent. */
+	if (links_can_inherit(tracer->links) && !tracer->programs.shared->all_flags)
+		attach_new(tracer, process, IMAGE_LIBC);
 	return attach_new(tracer, process, IMAGE_LIBRARY);
+}
+
+void process_expect_loader(struct tracer *tracer, struct process *process)
+{
+	struct region region = { .image = images_open(tracer->images, SYSTEM_LOADER) };
+
+	if (region.image && region.image->kind == IMAGE_LOADER &&
+	    links_can_inherit(tracer->links) && !is_attached(process, region.image))
+		attach_region(tracer, process, &region);
+	image_put(region.image);
+	process->has_gate = false;
+}
+
+static void adopt_gates(struct tracer *tracer, struct process *child, const struct process *parent)
+{
+	for (size_t i = 0; i < parent->attachment_count; i++) {
+		struct attachment gate = parent->attachments[i];
+
+		if (!gate.inherited)
+			continue;
+		gate.link = link_adopt(tracer->links, gate.link, child->pid);
+		image_hold(gate.image);
+		add_attachment(child, &gate);
+		child->has_gate = parent->has_gate;
+	}
 }
 
 bool process_inherit(struct tracer *tracer, struct process *child, const struct process *parent,
@@ -268,6 +367,8 @@ bool process_inherit(struct tracer *tracer, struct process *child, const struct 
 			   image_hold(parent->regions[i].image));
 	if (!process_state_get(tracer, child->pid, &state))
 		return child->has_library && !gate_only && !tracer->programs.shared->all_flags;
+	if (child->since > parent->gated_at)
+		adopt_gates(tracer, child, parent);
 	attach_new(tracer, child, IMAGE_LOADER);
 	return !gate_only && attach_new(tracer, child, IMAGE_LIBRARY);
 }
@@ -275,7 +376,10 @@ bool process_inherit(struct tracer *tracer, struct process *child, const struct 
 void process_relink(struct tracer *tracer, struct process *process, int32_t anchor,
 		    const char *reason)
 {
-	process_unlink(tracer, process);
+	if (tracer->programs.shared->all_flags)
+		process_unlink(tracer, process);
+	else
+		process_unlink_anchored(tracer, process);
 	process->anchor = anchor;
 	process_sync(tracer, process);
 	process->blind_until = tracer_now(tracer);

@@ -68,6 +68,7 @@ static int fill_settings(struct settings *settings, const struct programs *progr
 
 static void choose_programs(struct tracer_bpf *object, const struct programs *programs)
 {
+	bpf_program__set_autoload(object->progs.on_gate, programs->multi_links);
 	if (programs->multi_links) {
 		bpf_program__set_expected_attach_type(object->progs.on_call, ATTACH_UPROBE_MULTI);
 		bpf_program__set_expected_attach_type(object->progs.on_gate, ATTACH_UPROBE_MULTI);
@@ -125,6 +126,7 @@ int programs_load(struct programs *programs, size_t ring_bytes, bool full_stacks
 	programs->processes = bpf_map__fd(programs->object->maps.processes);
 	programs->cgroups = bpf_map__fd(programs->object->maps.cgroups);
 	programs->pythons = bpf_map__fd(programs->object->maps.pythons);
+	programs->group_cookies = bpf_map__fd(programs->object->maps.group_cookies);
 	return 0;
 }
 
@@ -139,8 +141,7 @@ static int load_classic_twin(struct programs *programs)
 	if (!twin)
 		return -errno;
 	bpf_object__for_each_program(program, twin->obj)
-		bpf_program__set_autoload(program, program == twin->progs.on_call ||
-							   program == twin->progs.on_gate);
+		bpf_program__set_autoload(program, program == twin->progs.on_call);
 	bpf_object__for_each_map(map, twin->obj) {
 		original = bpf_object__next_map(programs->object->obj, original);
 		if (!error)
@@ -159,6 +160,11 @@ int programs_fd(struct programs *programs, enum program_role role, bool classic)
 {
 	struct tracer_bpf *object = programs->object;
 
+	if (role == PROGRAM_FORK_GATE)
+		return bpf_program__fd(object->progs.on_fork_gate);
+	if (role == PROGRAM_GATE)
+		return bpf_program__fd(classic ? object->progs.on_classic_gate
+					       : object->progs.on_gate);
 	if (classic && programs->multi_links) {
 		int error = programs->classic_twin ? 0 : load_classic_twin(programs);
 
@@ -166,8 +172,7 @@ int programs_fd(struct programs *programs, enum program_role role, bool classic)
 			return error;
 		object = programs->classic_twin;
 	}
-	return bpf_program__fd(role == PROGRAM_GATE ? object->progs.on_gate
-						    : object->progs.on_call);
+	return bpf_program__fd(object->progs.on_call);
 }
 
 void programs_unload(struct programs *programs)

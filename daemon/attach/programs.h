@@ -8,6 +8,7 @@
 enum program_role {
 	PROGRAM_CALL,
 	PROGRAM_GATE,
+	PROGRAM_FORK_GATE, /* only for classic links */
 };
 
 struct programs {
@@ -20,6 +21,7 @@ struct programs {
 	int processes;
 	int cgroups;
 	int pythons;
+	int group_cookies;
 	struct tracer_bpf *object;
 	struct tracer_bpf *classic_twin; /* the same maps, for classic links beside the others */
 };

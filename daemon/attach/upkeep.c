@@ -79,6 +79,7 @@ void upkeep_run(struct tracer *tracer, uint64_t now)
 		if (process->exited)
 			lifecycle_end(tracer, process, 0);
 	}
+	links_trim(tracer->links);
 	scope_scan_cgroups(tracer);
 	if (now >= tracer->next_scan) {
 		tracer->next_scan = now + SCAN_INTERVAL_NS;

@@ -1,5 +1,6 @@
 #include "attach/classic/groups.h"
 
+#include "attach/classic/errands.h"
 #include "attach/classic/tracefs.h"
 #include "base/clock.h"
 #include "bpf/classic.h"
@@ -23,13 +24,12 @@
 struct group {
 	struct group *next;
 	struct group_request request; /* with its own arrays, and no file */
-	dev_t device;
-	ino_t inode;
+	struct stat file;
 	uint32_t number;
 	int event_id;
 	int program_link; /* on a perf event of our own thread, which keeps the program there */
 	bool sealed;
-	struct group_link *links;
+	size_t link_count;
 	uint64_t idle_since;
 };
 
@@ -39,7 +39,6 @@ struct member {
 };
 
 struct group_link {
-	struct group_link *prev, *next;
 	struct group *group;
 	int32_t pid;
 	struct member *members;
@@ -48,6 +47,7 @@ struct group_link {
 
 struct groups {
 	struct tracefs tracefs;
+	struct errands *errands;
 	int cookie_map;
 	uint32_t last_number;
 	struct group *list;
@@ -73,6 +73,7 @@ static void group_free(struct groups *groups, struct group *group)
 {
 	const struct group_request *request = &group->request;
 
+	errands_wait(groups->errands);
 	if (group->program_link >= 0)
 		close(group->program_link);
 	if (group->event_id >= 0)
@@ -127,8 +128,7 @@ static int group_new(struct groups *groups, const struct group_request *request,
 
 	*group = (struct group){
 		.request = *request,
-		.device = file->st_dev,
-		.inode = file->st_ino,
+		.file = *file,
 		.number = ++groups->last_number,
 		.event_id = -1,
 		.program_link = -1,
@@ -151,61 +151,39 @@ static bool same_words(const uint64_t *a, const uint64_t *b, size_t count)
 	return a && b ? !memcmp(a, b, count * sizeof(*a)) : a == b;
 }
 
-static bool group_serves(const struct group *group, const struct group_request *request,
-			 const struct stat *file)
+static bool group_serves(const struct group *group, const struct group_request *request)
 {
 	const struct group_request *own = &group->request;
 
-	return group->device == file->st_dev && group->inode == file->st_ino &&
-	       own->program_fd == request->program_fd && own->returns == request->returns &&
-	       own->inherit == request->inherit && own->count == request->count &&
+	return !group->sealed && own->program_fd == request->program_fd &&
+	       own->returns == request->returns && own->inherit == request->inherit &&
+	       own->count == request->count &&
 	       same_words(own->offsets, request->offsets, own->count) &&
 	       same_words(own->cookies, request->cookies, own->count);
 }
 
-static int32_t parent_of(int32_t pid)
+static void group_remove(struct groups *groups, struct group *group)
 {
-	char path[32], text[512] = "";
-
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	FILE *file = fopen(path, "re");
-
-	if (!file)
-		return -1;
-	const char *name_end = fread(text, 1, sizeof(text) - 1, file) ? strrchr(text, ')') : NULL;
-
-	fclose(file);
-	return name_end && strlen(name_end) > 4 ? (int32_t)strtol(name_end + 4, NULL, 10) : -1;
+	LL_DELETE(groups->list, group);
+	group_free(groups, group);
 }
 
-/* Such a process is a member already, so its joining changes no breakpoint. */
-static bool has_inherited(const struct group *group, int32_t pid)
-{
-	int32_t parent = group->request.inherit ? parent_of(pid) : -1;
-	const struct group_link *link;
-
-	DL_FOREACH(group->links, link) {
-		if (link->pid == parent)
-			return true;
-	}
-	return false;
-}
-
-/* An heir stays in its parent's group: in a second one, each probe would fire twice. */
 static struct group *find_group(struct groups *groups, const struct group_request *request,
-				const struct stat *file, int32_t pid)
+				const struct stat *file)
 {
-	struct group *group, *open_group = NULL;
+	struct group *group, *next, *found = NULL;
 
-	LL_FOREACH(groups->list, group) {
-		if (!group_serves(group, request, file))
+	LL_FOREACH_SAFE(groups->list, group, next) {
+		if (group->file.st_dev != file->st_dev || group->file.st_ino != file->st_ino)
 			continue;
-		if (has_inherited(group, pid))
-			return group;
-		if (!group->sealed)
-			open_group = group;
+		/* While a probe exists, the kernel keeps the instruction that it first found. */
+		if (!group->link_count &&
+		    memcmp(&group->file.st_ctim, &file->st_ctim, sizeof(file->st_ctim)) != 0)
+			group_remove(groups, group);
+		else if (group_serves(group, request))
+			found = group;
 	}
-	return open_group;
+	return found;
 }
 
 static int add_member(struct group_link *link, int32_t tid)
@@ -259,6 +237,16 @@ static int add_process(struct group_link *link)
 	return error;
 }
 
+static struct group_link *link_new(struct group *group, int32_t pid)
+{
+	struct group_link *link = must_calloc(1, sizeof(*link));
+
+	link->group = group;
+	link->pid = pid;
+	group->link_count++;
+	return link;
+}
+
 int groups_attach(struct groups *groups, const struct group_request *request, int32_t pid,
 		  struct group_link **made)
 {
@@ -266,34 +254,60 @@ int groups_attach(struct groups *groups, const struct group_request *request, in
 
 	if (fstat(request->file_fd, &file))
 		return -errno;
-	struct group *group = find_group(groups, request, &file, pid);
+	struct group *group = find_group(groups, request, &file);
 	int error = group ? 0 : group_new(groups, request, &file, &group);
 
 	if (error)
 		return error;
-	struct group_link *link = must_calloc(1, sizeof(*link));
+	struct group_link *link = link_new(group, pid);
 
-	link->group = group;
-	link->pid = pid;
-	DL_APPEND(group->links, link);
 	error = pid ? add_process(link) : add_member(link, -1);
 	if (error)
-		group_link_close(link);
+		groups_detach(groups, link);
 	else
 		*made = link;
 	return error;
 }
 
-void group_link_close(struct group_link *link)
+static void join(void *link)
+{
+	add_process(link);
+}
+
+/*
+ * An heir needs events of its own: the inherited ones end with the parent's link, and the scheduler
+ * may swap them between related tasks, after which they count for the wrong one.
+ */
+struct group_link *groups_adopt(struct groups *groups, const struct group_link *parent, int32_t pid)
+{
+	struct group_link *link = link_new(parent->group, pid);
+
+	errands_add(groups->errands, join, link);
+	return link;
+}
+
+static void leave(void *argument)
+{
+	struct group_link *link = argument;
+
+	for (size_t i = 0; i < link->count; i++)
+		close(link->members[i].fd);
+	free(link->members);
+	free(link);
+}
+
+void groups_detach(struct groups *groups, struct group_link *link)
 {
 	if (!link)
 		return;
-	for (size_t i = 0; i < link->count; i++)
-		close(link->members[i].fd);
-	DL_DELETE(link->group->links, link);
+	link->group->link_count--;
 	link->group->idle_since = monotonic_ns();
-	free(link->members);
-	free(link);
+	errands_add(groups->errands, leave, link);
+}
+
+void groups_wait(struct groups *groups)
+{
+	errands_wait(groups->errands);
 }
 
 void groups_seal(struct groups *groups, bool sealed)
@@ -306,13 +320,13 @@ void groups_seal(struct groups *groups, bool sealed)
 
 void groups_trim(struct groups *groups)
 {
-	struct group *group, *next;
+	struct group *group;
 
-	LL_FOREACH_SAFE(groups->list, group, next) {
-		if (group->links || monotonic_ns() - group->idle_since < IDLE_NS)
-			continue;
-		LL_DELETE(groups->list, group);
-		group_free(groups, group);
+	LL_FOREACH(groups->list, group) {
+		if (!group->link_count && monotonic_ns() - group->idle_since > IDLE_NS) {
+			group_remove(groups, group);
+			return;
+		}
 	}
 }
 
@@ -326,6 +340,7 @@ int groups_open(int cookie_map_fd, struct groups **made)
 		return error;
 	}
 	groups->cookie_map = cookie_map_fd;
+	groups->errands = errands_new();
 	*made = groups;
 	return 0;
 }
@@ -338,6 +353,7 @@ void groups_close(struct groups *groups)
 		return;
 	LL_FOREACH_SAFE(groups->list, group, next)
 		group_free(groups, group);
+	errands_free(groups->errands);
 	tracefs_close(&groups->tracefs);
 	free(groups);
 }

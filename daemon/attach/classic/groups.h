@@ -26,7 +26,7 @@ struct group_link;
 int groups_open(int cookie_map_fd, struct groups **groups);
 /* Every link must be closed. This waits for the threads that are held in gates. */
 void groups_close(struct groups *groups);
-/* Frees the groups that have long been unused. It waits too, so call it when no one is held. */
+/* Frees one group that has long been unused. It waits too, so call it when no one is held. */
 void groups_trim(struct groups *groups);
 
 /*
@@ -38,5 +38,12 @@ void groups_seal(struct groups *groups, bool sealed);
 /* `pid` is 0 for every process. Returns 0 or a negative errno. */
 int groups_attach(struct groups *groups, const struct group_request *request, int32_t pid,
 		  struct group_link **link);
-/* The breakpoints are gone on return, also in heirs that have no link of their own. */
-void group_link_close(struct group_link *link);
+/*
+ * These two work in the background, in order. They need a lock that any other tracer holds while
+ * it detaches, and that tracer may be waiting for a thread that we hold.
+ */
+struct group_link *groups_adopt(struct groups *groups, const struct group_link *parent,
+				int32_t pid);
+void groups_detach(struct groups *groups, struct group_link *link);
+/* Waits until each detached link's breakpoints are gone, also from heirs that were not adopted. */
+void groups_wait(struct groups *groups);
