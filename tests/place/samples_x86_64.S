@@ -165,6 +165,18 @@ cold_part:
 	.text
 	end table_into_instruction
 
+	function dies_before_epilogue
+	test %rdi, %rdi
+	jne 1f
+	call die
+1:	xor %eax, %eax
+	ret
+	end dies_before_epilogue
+
+die:	.cfi_startproc
+	call abort@PLT
+	.cfi_endproc
+
 	function nothing_emulated
 	pushq $1
 	nopl 0(%rax)

@@ -75,6 +75,7 @@ def test_assembled_samples(assembled):
     assert_whole(assembled)
     assert assembled["whole_moves_and_spills"]["known_parameters"] == 0b111111
     assert assembled["exchanges"]["known_parameters"] == 0b111000
+    assert assembled["dies_before_epilogue"]["exits"] == assembled["dies_before_epilogue"]["entries"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 #include "attach/place/planner.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #define MAX_STUB_INSNS 6
@@ -82,7 +83,8 @@ static struct callee through_slot(const struct planner *planner, struct fact tar
 	if (!name)
 		return (struct callee){ 0 };
 	callee.is_imported = true;
-	callee.never_returns = is_listed(name, never_return, ARRAY_SIZE(never_return));
+	callee.never_returns = is_listed(name, never_return, ARRAY_SIZE(never_return)) ||
+			       fnmatch("_ZSt*__throw_*", name, 0) == 0;
 	callee.is_harmless = is_listed(name, harmless, ARRAY_SIZE(harmless));
 	return callee;
 }

@@ -37,7 +37,7 @@ static int blindness(const struct search *search, const struct exit_probe *exit)
 /* Whether the exits from `first` on lose no result that `limit` has, and one is less blind. */
 static bool sees_more(const struct search *search, size_t first, int limit)
 {
-	bool is_better = first == search->plan->exit_count; /* a callee that never returns */
+	bool is_better = false;
 
 	for (size_t i = first; i < search->plan->exit_count; i++) {
 		int blind = blindness(search, &search->plan->exits[i]);
@@ -107,8 +107,18 @@ static void walk_through(struct search *search, const struct node *node,
 static void walk_returns(struct search *search, const struct activation *activation)
 {
 	for (const struct node *node = activation->graph->nodes; node; node = node->hh.next)
-		if (node->insn.flow == FLOW_RETURN || node->is_tail_call)
+		if (node_returns(node))
 			walk_through(search, node, activation);
+}
+
+static bool can_read_callee(const struct planner *planner, const struct node *node)
+{
+	size_t count = 0;
+
+	for (const struct graph *graph = planner->graphs; graph; graph = graph->next)
+		count++;
+	return node->insn.flow == FLOW_CALL && node->callee.address && !node->callee.is_harmless &&
+	       count < MAX_GRAPHS;
 }
 
 static const struct graph *graph_to_follow(const struct search *search, const struct node *call,
@@ -116,12 +126,8 @@ static const struct graph *graph_to_follow(const struct search *search, const st
 {
 	struct planner *planner = search->planner;
 	const struct graph *graph;
-	size_t count = 0;
 
-	for (graph = planner->graphs; graph; graph = graph->next)
-		count++;
-	if (!planner->x86 || !call->callee.address || call->callee.is_harmless ||
-	    activation->depth == search->max_depth || count >= MAX_GRAPHS ||
+	if (!planner->x86 || activation->depth == search->max_depth ||
 	    call->facts.registers[planner->abi->stack_pointer].kind != FACT_STACK)
 		return NULL;
 	graph = graph_of(planner, call->callee.address);
@@ -134,12 +140,14 @@ static void walk_from(struct search *search, const struct node *node,
 	struct plan *plan = search->plan;
 	size_t first = plan->exit_count;
 	struct activation callee = { .caller = activation, .call = node };
+	bool is_readable = can_read_callee(search->planner, node);
 	int stepping_over;
 
-	if (search->failure)
+	if (search->failure ||
+	    (is_readable && graph_never_returns(search->planner, node->callee.address)))
 		return;
 	walk_through(search, node, activation);
-	if (node->insn.flow != FLOW_CALL || search->failure)
+	if (!is_readable || search->failure)
 		return;
 	stepping_over = worst_blindness(search, first);
 	callee.graph = stepping_over ? graph_to_follow(search, node, activation) : NULL;

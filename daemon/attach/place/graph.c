@@ -225,6 +225,28 @@ struct graph *graph_of(struct planner *planner, uint64_t function)
 	return graph;
 }
 
+bool node_returns(const struct node *node)
+{
+	return node->insn.flow == FLOW_RETURN || node->is_tail_call;
+}
+
+bool graph_never_returns(struct planner *planner, uint64_t function)
+{
+	uint64_t *known = &planner->returning[function % ARRAY_SIZE(planner->returning)];
+	const struct graph *graph;
+	const struct node *node;
+
+	if (*known == function)
+		return false;
+	graph = graph_of(planner, function);
+	for (node = graph->nodes; node && !node_returns(node);)
+		node = node->hh.next;
+	if (!node && !graph->gap)
+		return true;
+	*known = function;
+	return false;
+}
+
 static void free_nodes(struct graph *graph)
 {
 	struct node *node = graph->nodes, *next;

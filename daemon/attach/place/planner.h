@@ -16,6 +16,8 @@ struct planner {
 	const struct abi *abi;
 	struct x86_decoder *x86;
 	struct graph *graphs;
+	/* Functions that were found to return. Hundreds of exports end in a call to one logger. */
+	uint64_t returning[61];
 };
 
 bool planner_decode(struct planner *planner, uint64_t address, struct insn *insn);
@@ -103,6 +105,9 @@ struct graph {
 
 /* All that can run from `function` until it returns, without what it calls. */
 struct graph *graph_of(struct planner *planner, uint64_t function);
+/* Whether all its paths end in abort() or the like. */
+bool graph_never_returns(struct planner *planner, uint64_t function);
+bool node_returns(const struct node *node);
 void graph_free_all(struct planner *planner);
 
 void entry_place(struct planner *planner, uint64_t function, unsigned wanted, struct plan *plan);
