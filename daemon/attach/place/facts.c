@@ -22,7 +22,8 @@ static bool is_in_file(struct fact fact)
 
 bool fact_is_harmless(struct fact fact)
 {
-	return fact.kind == FACT_HARMLESS || fact.kind == FACT_LOADED || is_in_file(fact);
+	return fact.kind == FACT_HARMLESS || fact.kind == FACT_DEAD || fact.kind == FACT_LOADED ||
+	       is_in_file(fact);
 }
 
 /* What holds for a value that is one of these, or is computed from them. */
@@ -193,7 +194,7 @@ void facts_step(const struct abi *abi, struct facts *facts, const struct insn *i
 		return;
 	for (int reg = 0; reg < REG_GENERAL_COUNT; reg++)
 		if (!(abi->preserved >> reg & 1))
-			facts->registers[reg] = fact_of_kind(FACT_HARMLESS);
+			facts->registers[reg] = fact_of_kind(FACT_DEAD);
 	facts->registers[abi->result] = fact_of_kind(FACT_ANY);
 	facts->compared = facts->cases = 0;
 }

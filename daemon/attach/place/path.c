@@ -19,6 +19,19 @@ static bool may_lead_to_output(const struct abi *abi, const struct path *path,
 	return !fact_is_harmless(fact);
 }
 
+static bool may_pass_output(const struct abi *abi, const struct path *path, const struct step *call)
+{
+	struct fact fact = { 0 };
+
+	for (size_t i = 0; i < abi->parameter_count; i++) {
+		fact = call->node->facts.registers[abi->parameters[i]];
+		if (may_lead_to_output(abi, path, call->activation, fact))
+			return true;
+	}
+	/* Arguments go on the stack only once the last register is taken. */
+	return fact.kind != FACT_DEAD && (path->outputs & PLAN_OUTPUT_ON_STACK / PLAN_OUTPUT(0));
+}
+
 static bool may_be_stack(const struct step *step, struct fact fact)
 {
 	if (fact_may_be_stack(fact))
@@ -76,10 +89,7 @@ static void skip_call(struct run *run, const struct path *path, const struct ste
 	exit->early = true;
 	if (node->callee.is_harmless)
 		return;
-	for (size_t i = 0; i < run->abi->parameter_count; i++)
-		exit->stores_unknown |=
-			may_lead_to_output(run->abi, path, step->activation,
-					   node->facts.registers[run->abi->parameters[i]]);
+	exit->stores_unknown |= may_pass_output(run->abi, path, step);
 	run->memory_changed = true;
 	/* The callee may overwrite what the path has stored so far. */
 	for (size_t i = 0; i < run->write_count; i++) {

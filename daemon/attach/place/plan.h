@@ -15,7 +15,8 @@
 /* For `wanted`: nothing is read through a parameter at the return, so only the result matters. */
 #define PLAN_NO_OUTPUTS (1U << PLAN_MAX_PARAMETERS)
 /* For `wanted`: outputs are read through parameter N. With none of these, through any. */
-#define PLAN_OUTPUT(n) (PLAN_NO_OUTPUTS << 1 << (n))
+#define PLAN_OUTPUT(n)       (PLAN_NO_OUTPUTS << 1 << (n))
+#define PLAN_OUTPUT_ON_STACK PLAN_OUTPUT(PLAN_MAX_PARAMETERS)
 
 enum machine {
 	MACHINE_X86_64,

@@ -27,7 +27,8 @@ bool planner_is_boundary(struct planner *planner, uint64_t address);
 /* What is true of a register at an instruction, on every path that leads there. */
 enum fact_kind {
 	FACT_ANY,         /* anything but an address in this function's frame */
-	FACT_HARMLESS,    /* no caller's pointer: narrow, constant, global, or left by a call */
+	FACT_HARMLESS,    /* no caller's pointer: narrow, constant or global */
+	FACT_DEAD,        /* whatever an earlier call left there */
 	FACT_FILE,        /* the address `offset` in this file */
 	FACT_IN_FILE,     /* that address plus something */
 	FACT_LOADED,      /* what the word at that address holds */
