@@ -5,6 +5,10 @@ $(PLACE)/plans: $(call objects,$(addprefix tests/place/,plans.c verify.c machine
 	@mkdir -p $(@D)
 	$(LINK) $^ $(LIBS) -lunicorn -o $@
 
+$(PLACE)/providers: $(call objects,tests/place/providers.c) $(ENGINE)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBS) -lfabric -o $@
+
 # A sample's name lists its options.
 SAMPLE_gcc := gcc
 SAMPLE_clang := $(CLANG) -fuse-ld=lld
@@ -39,5 +43,5 @@ $(BUILD)/seeds/elf/%.so: tests/place/samples.c
 	@mkdir -p $(@D)
 	$(BUILD_SAMPLE)
 
-test-programs: $(PLACE)/plans $(SAMPLE_NAMES:%=$(PLACE)/%.so) $(PLACE)/assembled-gcc.so
+test-programs: $(PLACE)/plans $(PLACE)/providers $(SAMPLE_NAMES:%=$(PLACE)/%.so) $(PLACE)/assembled-gcc.so
 fuzz-programs: $(patsubst %,$(BUILD)/seeds/elf/%-small.so,clang-O0 clang-O2-relr aarch64-O2)

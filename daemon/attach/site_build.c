@@ -53,8 +53,6 @@ static struct passing passing_of(const struct api_function *function, enum machi
 unsigned site_wanted_parameters(const struct api_function *function, enum machine machine)
 {
 	unsigned wanted = PLAN_NO_OUTPUTS | (function->slot.table_offset ? 1 : 0);
-	bool output_on_stack = false;
-	unsigned outputs = 0;
 
 	for (size_t i = 0; i < function->arg_count; i++) {
 		struct passing passing = passing_of(function, machine, function->args[i].parameter);
@@ -64,23 +62,15 @@ unsigned site_wanted_parameters(const struct api_function *function, enum machin
 		if (!(function->args[i].flags & ARG_OUTPUT))
 			continue;
 		wanted &= ~PLAN_NO_OUTPUTS;
-		outputs |= passing.in_register ? PLAN_OUTPUT(passing.place) : 0;
-		output_on_stack |= !passing.in_register;
+		wanted |= passing.in_register ? PLAN_OUTPUT(passing.place) : PLAN_OUTPUT_ON_STACK;
 	}
-	return output_on_stack ? wanted : wanted | outputs;
-}
-
-static bool has_outputs_anywhere(unsigned wanted)
-{
-	return wanted < PLAN_NO_OUTPUTS;
+	return wanted;
 }
 
 unsigned site_wanted_by_both(unsigned first, unsigned second)
 {
 	unsigned both = first | second;
 
-	if (has_outputs_anywhere(first) || has_outputs_anywhere(second))
-		return both & (PLAN_NO_OUTPUTS - 1);
 	return first & second & PLAN_NO_OUTPUTS ? both : both & ~PLAN_NO_OUTPUTS;
 }
 
@@ -293,8 +283,10 @@ void site_build_exit(const struct routine *routine, const struct exit_probe *pro
 	exit->result = operand_of(&probe->result);
 	exit->stores_unknown = probe->stores_unknown;
 	exit->store_count = probe->store_count;
-	for (size_t i = 0; i < probe->store_count; i++)
+	for (size_t i = 0; i < probe->store_count; i++) {
 		exit->stores[i] = (struct site_store){ operand_of(&probe->stores[i].address),
 						       operand_of(&probe->stores[i].value),
 						       probe->stores[i].width };
+		exit->stores_unknown |= exit->stores[i].address.kind == OPERAND_UNKNOWN;
+	}
 }

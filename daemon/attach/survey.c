@@ -218,7 +218,10 @@ static void add_row(struct surveyor *surveyor, const struct routine *routine,
 	if (!plan->entry_count) {
 		add_name(&survey->without_entry, function->name);
 		survey->incomplete |= changes_handles(function);
-	} else if (wanted && !plan->exits_complete) {
+	} else if (wanted && !plan->exits_complete &&
+		   (changes_handles(function) || !function->slot.table_offset)) {
+		/* Most slots are not the row that they are tried as, so only the vital ones are
+		 * named. */
 		add_name(&survey->without_exit, function->name);
 	}
 }
@@ -243,8 +246,7 @@ static void add_probes(struct surveyor *surveyor, const struct candidate *rows, 
 	    (!plan.entry_count && rows->function->slot.table_offset &&
 	     is_stub(code, rows->address)))
 		return;
-	unsafe = request->options->full_probes &&
-		 (!plan.entry_count || (with_exits && !plan.exits_complete));
+	unsafe = request->options->full_probes && plan.shortfall;
 	if (unsafe) {
 		plan = (struct plan){ .entry_count = 1, .exit_count = 1, .exits_complete = true };
 		plan_at_symbol(code->machine, rows->address, &plan.entries[0], &plan.exits[0]);

@@ -134,6 +134,7 @@ cold_part:
 	\index
 	lea 3f(%rip), %rdx
 	movslq (%rdx, %rdi, 4), %rax
+	nop
 	add %rdx, %rax
 	jmp *%rax
 1:	mov $1, %eax

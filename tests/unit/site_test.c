@@ -66,7 +66,8 @@ static void shared_plans_ask_for_all_that_either_row_needs(void **state)
 			 PLAN_NO_OUTPUTS | 5);
 	assert_int_equal(site_wanted_by_both(PLAN_NO_OUTPUTS | 1, PLAN_OUTPUT(2) | 4),
 			 PLAN_OUTPUT(2) | 5);
-	assert_int_equal(site_wanted_by_both(1, PLAN_OUTPUT(2) | 4), 5);
+	assert_int_equal(site_wanted_by_both(PLAN_OUTPUT_ON_STACK, PLAN_OUTPUT(2)),
+			 PLAN_OUTPUT_ON_STACK | PLAN_OUTPUT(2));
 }
 
 static int load_api(void **state)

@@ -93,7 +93,8 @@ static void walk_through(struct search *search, const struct node *node,
 {
 	if (!push_step(search, node, activation))
 		return;
-	if (node->insn.emulated) {
+	if (node->insn.emulated &&
+	    !(node->insn.flow == FLOW_NEXT && path_lacks_index(&search->path))) {
 		add_exits(search);
 	} else {
 		for (const struct edge *edge = node->in; edge; edge = edge->next_in)

@@ -219,6 +219,14 @@ static bool reads_table(const struct node *node)
 	       node->facts.registers[from->reg].kind == FACT_FILE;
 }
 
+bool path_lacks_index(const struct path *path)
+{
+	for (size_t i = path->length; i-- > 0 && !reads_table(path->steps[i].node);)
+		if (forks(path->steps[i].node))
+			return true;
+	return false;
+}
+
 /* At a jump table, the probe can tell the way if it holds the index in a register. */
 static bool guard_case(struct run *run, const struct value *index, const struct node *jump,
 		       const struct node *next)

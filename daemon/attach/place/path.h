@@ -25,6 +25,8 @@ struct path {
 	unsigned outputs; /* a bit for each parameter that leads to an output; 0 if any may */
 };
 
+/* Whether the path has a jump through a table, and begins after the index was used. */
+bool path_lacks_index(const struct path *path);
 /* Fills in one exit, or two if the result depends on a condition. Returns why not, or NULL. */
 const char *path_evaluate(const struct abi *abi, const struct path *path,
 			  struct exit_probe exits[2], size_t *count);
