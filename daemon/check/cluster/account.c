@@ -24,12 +24,20 @@ static uint64_t handle_of(const struct use *use, const struct verdict *verdict)
 	return use->type == FACT_TRANSFER ? use->key : verdict->life->handle;
 }
 
+static uint64_t site_of(const struct use *use)
+{
+	return digest_text(use->call.stack ? use->call.stack->call_site : 0,
+			   use->call.function->name);
+}
+
+bool account_same_site(const struct use *a, const struct use *b)
+{
+	return site_of(a) == site_of(b);
+}
+
 static struct report_digest digest_of(const struct use *use, const struct verdict *verdict)
 {
-	uint64_t site =
-		digest_word(verdict->outcome, use->call.stack ? use->call.stack->call_site : 0);
-
-	return (struct report_digest){ digest_text(site, use->call.function->name),
+	return (struct report_digest){ digest_word(site_of(use), verdict->outcome),
 				       use->type == FACT_TRANSFER ? use->key : use->id };
 }
 

@@ -208,6 +208,7 @@ struct verdict verdict_on(struct correlator *correlator, const struct use *use);
 
 /* account.c */
 
+bool account_same_site(const struct use *a, const struct use *b);
 bool account_is_repeat(const struct use *use, const struct verdict *verdict);
 void account_report(struct correlator *correlator, const struct use *use,
 		    const struct verdict *verdict);

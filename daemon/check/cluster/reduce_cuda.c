@@ -198,24 +198,24 @@ static void imported_legacy(struct reducer *reducer, struct tracked *process, st
 		imported(reducer, process, call);
 }
 
-/* clang-format off */
 const struct role cuda_roles[] = {
-	{ "cuMemCreate", NULL, created, { [PART_OBJECT] = "handle", [PART_SIZE] = "size" } },
-	{ "cuMulticastCreate", NULL, created, { [PART_OBJECT] = "mcHandle", [PART_SIZE] = "size" } },
-	{ "cuMemPoolCreate", NULL, created, { [PART_OBJECT] = "pool" } },
-	{ "cuMemRetainAllocationHandle", NULL, retained, { "addr", "handle" } },
-	{ "cuMemMap", NULL, mapped, { "ptr", "handle", [PART_SIZE] = "size" } },
-	{ "cuMemUnmap", unmapping, released, { "ptr", [PART_SIZE] = "size" } },
-	{ "cuMemRelease", releasing, released, { "handle" } },
-	{ "cuMemPoolDestroy", releasing, released, { "pool" } },
-	{ "cuMemExportToShareableHandle", NULL, exported, { "handle", [PART_BYTES] = "shareableHandle" } },
-	{ "cuMemPoolExportToShareableHandle", NULL, exported, { "pool", [PART_BYTES] = "handle_out", "pool" } },
-	{ "cuMemImportFromShareableHandle", importing, imported, { [PART_BYTES] = "osHandle" } },
-	{ "cuMemPoolImportFromShareableHandle", importing, imported, { [PART_BYTES] = "handle" } },
-	{ "cuIpcGetMemHandle", NULL, exported_legacy, { "dptr", [PART_BYTES] = "pHandle" } },
-	{ "cuIpcGetEventHandle", NULL, exported_legacy, { "event", [PART_BYTES] = "pHandle" } },
-	{ "cuIpcOpenMemHandle", importing, imported_legacy, { [PART_BYTES] = "handle" } },
-	{ "cuIpcOpenEventHandle", importing, imported_legacy, { [PART_BYTES] = "handle" } },
+	{ "cuMemCreate", NULL, created, OBJECT("handle"), SIZE("size") },
+	{ "cuMulticastCreate", NULL, created, OBJECT("mcHandle"), SIZE("size") },
+	{ "cuMemPoolCreate", NULL, created, OBJECT("pool") },
+	{ "cuMemRetainAllocationHandle", NULL, retained, SUBJECT("addr"), OBJECT("handle") },
+	{ "cuMemMap", NULL, mapped, SUBJECT("ptr"), OBJECT("handle"), SIZE("size") },
+	{ "cuMemUnmap", unmapping, released, SUBJECT("ptr"), SIZE("size") },
+	{ "cuMemRelease", releasing, released, SUBJECT("handle") },
+	{ "cuMemPoolDestroy", releasing, released, SUBJECT("pool") },
+	{ "cuMemExportToShareableHandle", NULL, exported, SUBJECT("handle"),
+	  BYTES("shareableHandle") },
+	{ "cuMemPoolExportToShareableHandle", NULL, exported, SUBJECT("pool"), BYTES("handle_out"),
+	  EXTRA("pool") },
+	{ "cuMemImportFromShareableHandle", importing, imported, BYTES("osHandle") },
+	{ "cuMemPoolImportFromShareableHandle", importing, imported, BYTES("handle") },
+	{ "cuIpcGetMemHandle", NULL, exported_legacy, SUBJECT("dptr"), BYTES("pHandle") },
+	{ "cuIpcGetEventHandle", NULL, exported_legacy, SUBJECT("event"), BYTES("pHandle") },
+	{ "cuIpcOpenMemHandle", importing, imported_legacy, BYTES("handle") },
+	{ "cuIpcOpenEventHandle", importing, imported_legacy, BYTES("handle") },
 	{ 0 },
 };
-/* clang-format on */

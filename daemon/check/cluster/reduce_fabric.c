@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 /* From rdma/fabric.h and rdma/fi_domain.h. */
-#define ACCESS_REMOTE   (3ULL << 12)
 #define NOT_AVAILABLE   UINT64_MAX
 #define VECTOR_IS_TABLE 2
 
@@ -31,7 +30,7 @@ static struct vector *vector_find(const struct tracked *process, uint64_t fid)
 }
 
 /* Only a registration cache gives out a live object again; otherwise its close was missed. */
-static struct object *fid_add(struct tracked *process, uint64_t fid, enum object_type type)
+struct object *fid_add(struct tracked *process, uint64_t fid, enum object_type type)
 {
 	struct object *old = object_find(process, SPACE_FID, fid);
 
@@ -56,6 +55,7 @@ static void endpoint_opened(struct reducer *reducer, struct tracked *process, st
 	if (!object)
 		return;
 	object->endpoint->domain = call_value(call, PART_SUBJECT);
+	object->endpoint->inner = call->entered->inner;
 	object->endpoint->parent = call_value(call, PART_KEY);
 	object->endpoint->address_chosen = call_value(call, PART_EXTRA) != 0;
 }
@@ -81,13 +81,27 @@ static void endpoint_bound(struct reducer *reducer, struct tracked *process, str
 		endpoint->vector = bound;
 }
 
+/* A layered provider passes these calls on to an endpoint of its own, and only that is seen. */
+static struct endpoint *endpoint_asked(struct tracked *process, uint64_t fid)
+{
+	struct endpoint *endpoint = endpoint_find(process, fid);
+
+	for (struct object *object = process->objects; object && !endpoint;
+	     object = object->hh.next)
+		if (object->type == OBJECT_ENDPOINT && object->endpoint->inner == fid)
+			endpoint = object->endpoint;
+	if (endpoint)
+		return endpoint;
+	endpoint = fid_add(process, fid, OBJECT_ENDPOINT)->endpoint;
+	endpoint->address_chosen = true;
+	return endpoint;
+}
+
 static void address_chosen(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	struct endpoint *endpoint = endpoint_find(process, call_value(call, PART_SUBJECT));
-
 	(void)reducer;
-	if (endpoint)
-		endpoint->address_chosen = true;
+	if (call_value(call, PART_SUBJECT))
+		endpoint_asked(process, call_value(call, PART_SUBJECT))->address_chosen = true;
 }
 
 static struct fact name_fact(enum fact_type type, const struct endpoint *endpoint)
@@ -112,30 +126,17 @@ void names_repeat(struct reducer *reducer, struct tracked *process)
 	}
 }
 
-static void name_asked(struct reducer *reducer, struct tracked *process, struct call *call)
-{
-	(void)reducer;
-	if (endpoint_find(process, call_value(call, PART_SUBJECT)))
-		thread_get(process, call->event->tid)->unanswered_getname =
-			call_value(call, PART_SUBJECT);
-}
-
 static void name_told(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	struct thread *thread = thread_get(process, call->event->tid);
 	struct block bytes = call_block(call, PART_BYTES);
-	struct endpoint *endpoint = endpoint_find(process, thread->unanswered_getname);
 	struct name name = name_read(bytes, bytes.size, process->host->name);
+	struct endpoint *endpoint;
 	struct fact fact;
 
-	if (bytes.size || call->event->call.has_ret)
-		thread->unanswered_getname = 0;
-	if (call_failed(call) || !name.id || !call_has(call, PART_SUBJECT))
+	if (call_failed(call) || !name.id || !call_value(call, PART_SUBJECT))
 		return;
 	process->name_size = bytes.size;
-	if (!endpoint)
-		endpoint =
-			fid_add(process, call_value(call, PART_SUBJECT), OBJECT_ENDPOINT)->endpoint;
+	endpoint = endpoint_asked(process, call_value(call, PART_SUBJECT));
 	if (endpoint->name == name.id)
 		return;
 	if (endpoint->name) {
@@ -267,66 +268,6 @@ static void addresses_removed(struct reducer *reducer, struct tracked *process, 
 	}
 }
 
-static struct resource *key_get(struct tracked *process, uint64_t domain, uint64_t value)
-{
-	struct remote_key name;
-	struct resource *key;
-
-	memset(&name, 0, sizeof(name));
-	name.domain = domain;
-	name.key = value;
-	HASH_FIND(hh, process->keys, &name, sizeof(name), key);
-	if (!key) {
-		key = must_calloc(1, sizeof(*key));
-		key->name = name;
-		HASH_ADD(hh, process->keys, name, sizeof(name), key);
-	}
-	return key;
-}
-
-static struct fact key_fact(enum fact_type type, const struct resource *key)
-{
-	return (struct fact){ .type = type,
-			      .flags = key->flags,
-			      .domain = key->name.domain,
-			      .key = key->name.key,
-			      .handle = key->handle,
-			      .size = key->size,
-			      .since = key->since };
-}
-
-static void registered(struct reducer *reducer, struct tracked *process, struct call *call)
-{
-	enum part part = call_has(call, PART_KEY) ? PART_KEY : PART_EXTRA;
-	uint64_t value = call_has(call, part) ? call_value(call, part) : NOT_AVAILABLE;
-	bool by_provider = value != call_value(call, PART_EXTRA) && call_has(call, PART_EXTRA);
-	struct fact fact = { .type = FACT_BLIND, .since = call->entered->time };
-	struct resource *key;
-
-	if (call_failed(call) ||
-	    (call_has(call, PART_ACCESS) && !(call_value(call, PART_ACCESS) & ACCESS_REMOTE)))
-		return;
-	/* It may have any key, one that was closed included. */
-	if (value == NOT_AVAILABLE || !call_has(call, PART_OBJECT)) {
-		process->missed_calls = true;
-		fact_send_call(reducer, process, call, &fact);
-		return;
-	}
-	key = key_get(process, call_value(call, PART_SUBJECT), value);
-	fid_add(process, call_value(call, PART_OBJECT), OBJECT_REGION)->resource = key;
-	if (key->references++)
-		return;
-	key->handle = call_value(call, PART_OBJECT);
-	key->size = call_value(call, PART_SIZE);
-	key->since = call->event->time;
-	/* A provider's cache may have given the same key to a registration that was not seen. */
-	if (by_provider && (!process->identity.complete || process->missed_calls))
-		key->flags = FACT_DOUBTFUL;
-	fact = key_fact(FACT_OPENED, key);
-	routes_key_changed(reducer, value);
-	fact_send_call(reducer, process, call, &fact);
-}
-
 static void closing(struct reducer *reducer, struct tracked *process, struct call *call)
 {
 	struct object *object = object_find(process, SPACE_FID, call_value(call, PART_SUBJECT));
@@ -342,7 +283,7 @@ static void tell_closed(struct reducer *reducer, struct tracked *process, const 
 	struct fact fact;
 
 	if (object->type == OBJECT_REGION) {
-		fact = key_fact(FACT_CLOSED, object->resource);
+		fact = region_fact(FACT_CLOSED, object->resource);
 		routes_key_changed(reducer, fact.key);
 	} else if (object->type == OBJECT_ENDPOINT && object->endpoint->name) {
 		fact = name_fact(FACT_UNNAMED, object->endpoint);
@@ -380,38 +321,53 @@ static void transfer(struct reducer *reducer, struct tracked *process, struct ca
 		route_transfer(reducer, process, call, address->id, address->learned);
 }
 
-/* clang-format off */
-#define OPENS(name, made) { name, NULL, endpoint_opened, { "domain", made, [PART_EXTRA] = "src_port" } }
-#define REGISTERS(name) \
-	{ name, NULL, registered, { "domain", "mr", "key", "len", NULL, "requested_key", "access" } }
-#define TRANSFERS(name) { name, transfer, NULL, { "ep", "dest_addr", "key", [PART_EXTRA] = "src_addr" } }
+#define OPENS(made)                                                                                \
+	NULL, endpoint_opened, SUBJECT("domain"), OBJECT(made), EXTRA("src_port"),                 \
+		.opens_endpoint = true
+#define REGISTERS                                                                                  \
+	NULL, region_registered, SUBJECT("domain"), OBJECT("mr"), KEY("key"), SIZE("len"),         \
+		EXTRA("requested_key"), ACCESS("access")
+#define TRANSFERS transfer, NULL, SUBJECT("ep"), OBJECT("dest_addr"), EXTRA("src_addr"), KEY("key")
 
 const struct role fabric_roles[] = {
-	OPENS("fi_endpoint", "ep"),
-	OPENS("fi_endpoint2", "ep"),
-	OPENS("fi_scalable_ep", "sep"),
-	OPENS("fi_passive_ep", "pep"),
-	{ "fi_tx_context", NULL, endpoint_opened, { [PART_OBJECT] = "tx_ep", [PART_KEY] = "ep" } },
-	{ "fi_av_open", NULL, vector_opened, { NULL, "av", "type", [PART_EXTRA] = "rx_ctx_bits" } },
-	{ "fi_ep_bind", NULL, endpoint_bound, { "ep", "bfid" } },
-	{ "fi_setname", address_chosen, NULL, { "fid" } },
-	{ "fi_getname", name_asked, name_told, { "fid", [PART_BYTES] = "addr" } },
-	{ "fi_getpeer", NULL, connected, { "ep", [PART_SIZE] = "addrlen", "addr" } },
-	{ "fi_connect", NULL, connected, { "ep", [PART_BYTES] = "addr" } },
-	{ "fi_av_insert", NULL, addresses_inserted, { "av", [PART_SIZE] = "count", "addr", "fi_addr" } },
-	{ "fi_av_insertsvc", services_inserted, NULL, { "av" } },
-	{ "fi_av_insertsym", services_inserted, NULL, { "av" } },
-	{ "fi_av_remove", addresses_removed, NULL, { "av" } },
-	REGISTERS("fi_mr_reg"), REGISTERS("fi_mr_regv"), REGISTERS("fi_mr_regattr"),
-	{ "fi_close", closing, closed, { "fid" } },
-	TRANSFERS("fi_read"), TRANSFERS("fi_readv"), TRANSFERS("fi_readmsg"),
-	TRANSFERS("fi_write"), TRANSFERS("fi_writev"), TRANSFERS("fi_writemsg"),
-	TRANSFERS("fi_writedata"), TRANSFERS("fi_inject_write"), TRANSFERS("fi_inject_writedata"),
-	TRANSFERS("fi_atomic"), TRANSFERS("fi_atomicv"), TRANSFERS("fi_atomicmsg"),
-	TRANSFERS("fi_inject_atomic"),
-	TRANSFERS("fi_fetch_atomic"), TRANSFERS("fi_fetch_atomicv"), TRANSFERS("fi_fetch_atomicmsg"),
-	TRANSFERS("fi_compare_atomic"), TRANSFERS("fi_compare_atomicv"),
-	TRANSFERS("fi_compare_atomicmsg"),
+	{ "fi_endpoint", OPENS("ep") },
+	{ "fi_endpoint2", OPENS("ep") },
+	{ "fi_scalable_ep", OPENS("sep") },
+	{ "fi_passive_ep", OPENS("pep") },
+	{ "fi_tx_context", NULL, endpoint_opened, OBJECT("tx_ep"), KEY("ep") },
+	{ "fi_av_open", NULL, vector_opened, OBJECT("av"), KEY("type"), EXTRA("rx_ctx_bits") },
+	{ "fi_ep_bind", NULL, endpoint_bound, SUBJECT("ep"), OBJECT("bfid") },
+	{ "fi_setname", address_chosen, NULL, SUBJECT("fid") },
+	{ "fi_getname", NULL, name_told, SUBJECT("fid"), BYTES("addr") },
+	{ "fi_getpeer", NULL, connected, SUBJECT("ep"), BYTES("addr"), SIZE("addrlen") },
+	{ "fi_connect", NULL, connected, SUBJECT("ep"), BYTES("addr") },
+	{ "fi_av_insert", NULL, addresses_inserted, SUBJECT("av"), BYTES("addr"), SIZE("count"),
+	  EXTRA("fi_addr") },
+	{ "fi_av_insertsvc", services_inserted, NULL, SUBJECT("av") },
+	{ "fi_av_insertsym", services_inserted, NULL, SUBJECT("av") },
+	{ "fi_av_remove", addresses_removed, NULL, SUBJECT("av") },
+	{ "fi_mr_reg", REGISTERS },
+	{ "fi_mr_regv", REGISTERS },
+	{ "fi_mr_regattr", REGISTERS },
+	{ "fi_close", closing, closed, SUBJECT("fid") },
+	{ "fi_read", TRANSFERS },
+	{ "fi_readv", TRANSFERS },
+	{ "fi_readmsg", TRANSFERS },
+	{ "fi_write", TRANSFERS },
+	{ "fi_writev", TRANSFERS },
+	{ "fi_writemsg", TRANSFERS },
+	{ "fi_writedata", TRANSFERS },
+	{ "fi_inject_write", TRANSFERS },
+	{ "fi_inject_writedata", TRANSFERS },
+	{ "fi_atomic", TRANSFERS },
+	{ "fi_atomicv", TRANSFERS },
+	{ "fi_atomicmsg", TRANSFERS },
+	{ "fi_inject_atomic", TRANSFERS },
+	{ "fi_fetch_atomic", TRANSFERS },
+	{ "fi_fetch_atomicv", TRANSFERS },
+	{ "fi_fetch_atomicmsg", TRANSFERS },
+	{ "fi_compare_atomic", TRANSFERS },
+	{ "fi_compare_atomicv", TRANSFERS },
+	{ "fi_compare_atomicmsg", TRANSFERS },
 	{ 0 },
 };
-/* clang-format on */

@@ -220,6 +220,12 @@ static void follow_call(struct reducer *reducer, struct tracked *process, const 
 	struct thread *thread;
 	size_t depth;
 
+	if (event->call.inner) {
+		thread = role->opens_endpoint ? thread_get(process, event->tid) : NULL;
+		if (thread && thread->depth && call_has(&call, PART_OBJECT) && !call_failed(&call))
+			thread->calls[thread->depth - 1].inner = call_value(&call, PART_OBJECT);
+		return;
+	}
 	process->last_call = event->time;
 	if (!role->leave) {
 		if (event->type != EVENT_RETURN)
@@ -332,7 +338,7 @@ void reducer_event(struct reducer *reducer, const struct event *event)
 		       event->type == EVENT_RETURN;
 	struct host *host;
 
-	if (is_call && (event->call.inner || !reducer->castings[event->call.function->id].role))
+	if (is_call && !reducer->castings[event->call.function->id].role)
 		return;
 	host = host_get(reducer, event->host);
 	reducer->order++;

@@ -33,7 +33,16 @@ struct role {
 	void (*enter)(struct reducer *reducer, struct tracked *process, struct call *call);
 	void (*leave)(struct reducer *reducer, struct tracked *process, struct call *call);
 	const char *parts[PART_COUNT];
+	bool opens_endpoint;
 };
+
+#define SUBJECT(arg) .parts[PART_SUBJECT] = (arg)
+#define OBJECT(arg)  .parts[PART_OBJECT] = (arg)
+#define KEY(arg)     .parts[PART_KEY] = (arg)
+#define SIZE(arg)    .parts[PART_SIZE] = (arg)
+#define BYTES(arg)   .parts[PART_BYTES] = (arg)
+#define EXTRA(arg)   .parts[PART_EXTRA] = (arg)
+#define ACCESS(arg)  .parts[PART_ACCESS] = (arg)
 
 /* A role, with the index in one function's arguments of each part, or -1. */
 struct casting {
@@ -48,6 +57,7 @@ struct entered {
 	uint64_t time;
 	uint64_t order;
 	uint64_t import;         /* the digest of what it imports, or 0 */
+	uint64_t inner;          /* the endpoint that the provider opened during it */
 	struct object *released; /* taken out at entry, since the value may be given out again */
 };
 
@@ -62,7 +72,6 @@ struct thread {
 	char name[16];
 	size_t depth;
 	struct entered calls[MAX_NESTED_CALLS];
-	uint64_t unanswered_getname; /* its endpoint: a layered provider passes the call on */
 	UT_hash_handle hh;
 };
 
@@ -95,6 +104,7 @@ struct endpoint {
 	uint64_t domain;
 	uint64_t vector;
 	uint64_t parent;
+	uint64_t inner;      /* the provider's own endpoint behind it */
 	bool address_chosen; /* by the program, so that others may have known it beforehand */
 	uint64_t name;
 	uint64_t named;
@@ -238,7 +248,13 @@ void vector_clear(struct vector *vector);
 
 /* reduce_fabric.c */
 
+struct object *fid_add(struct tracked *process, uint64_t fid, enum object_type type);
 void names_repeat(struct reducer *reducer, struct tracked *process);
+
+/* reduce_regions.c */
+
+struct fact region_fact(enum fact_type type, const struct resource *key);
+void region_registered(struct reducer *reducer, struct tracked *process, struct call *call);
 
 /* reduce_cuda.c */
 

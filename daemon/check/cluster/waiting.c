@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+/* By then the reducer has sent a loop's next transfer, which may leave no doubt. */
+#define SECOND_CHANCE_NS (300 * NS_PER_MS)
+
 static void use_unpark(struct correlator *correlator, struct use *use)
 {
 	if (use->node)
@@ -42,6 +45,29 @@ static bool needs_timing(const struct correlator *correlator, const struct node 
 	return correlator->options.wanted && node->timed_at < use->arrived;
 }
 
+static bool order_in_doubt(const struct verdict *verdict)
+{
+	return verdict->outcome == OUTCOME_CLOSED_KEY && !span_proven(verdict->after);
+}
+
+/* A doubtful finding must not make a repeat of a certain one. */
+static void report_best(struct correlator *correlator, const struct use *use,
+			const struct verdict *verdict)
+{
+	for (struct use *later = use->age_next; later && order_in_doubt(verdict);
+	     later = later->age_next) {
+		struct verdict other;
+
+		if (later->user != use->user || later->id != use->id || later->key != use->key)
+			continue;
+		other = verdict_on(correlator, later);
+		if (other.outcome == OUTCOME_CLOSED_KEY && !other.likely &&
+		    other.life == verdict->life && account_same_site(use, later))
+			return;
+	}
+	account_report(correlator, use, verdict);
+}
+
 static struct node *awaited_node(const struct correlator *correlator, const struct use *use,
 				 const struct verdict *verdict)
 {
@@ -60,6 +86,9 @@ static struct node *awaited_node(const struct correlator *correlator, const stru
 		return use->user->key.node;
 	if (fault && needs_timing(correlator, verdict->life->owner->key.node, use))
 		return verdict->life->owner->key.node;
+	if (order_in_doubt(verdict) && !use->user->ended &&
+	    use->user->key.node->heard < use->call.when.time + SECOND_CHANCE_NS)
+		return use->user->key.node;
 	return NULL;
 }
 
@@ -112,7 +141,7 @@ static void use_judge(struct correlator *correlator, struct use *use)
 		return;
 	}
 	if (fault)
-		account_report(correlator, use, &verdict);
+		report_best(correlator, use, &verdict);
 	use_free(correlator, use);
 }
 
@@ -128,7 +157,7 @@ static void use_settle(struct correlator *correlator, struct use *use)
 
 		verdict.likely |= may_reopen;
 		if (!may_reopen || !verdict.reused)
-			account_report(correlator, use, &verdict);
+			report_best(correlator, use, &verdict);
 	}
 	use_free(correlator, use);
 }

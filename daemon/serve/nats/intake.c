@@ -10,6 +10,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+/* Not the usual one, which nodes may subscribe to. */
+#define INBOX        "_COLLECTOR"
 #define QUEUE_BYTES  (8 << 20)
 #define BATCH        1024
 #define PULL_REQUEST "{\"batch\":1024,\"max_bytes\":4194304,\"expires\":1000000000}"
@@ -75,7 +77,7 @@ static natsStatus find_stream(struct intake *intake, jsCtx *js)
 }
 
 /* Nothing is acknowledged: a collector that starts again must read everything again. */
-static natsStatus add_consumer(struct intake *intake, jsCtx *js, char **pull_subject)
+static natsStatus add_consumer(struct intake *intake, jsCtx *js, char **pull_subject, char **inbox)
 {
 	char filter[SUBJECT_SIZE];
 	jsConsumerInfo *info = NULL;
@@ -95,6 +97,7 @@ static natsStatus add_consumer(struct intake *intake, jsCtx *js, char **pull_sub
 	if (status != NATS_OK)
 		return status;
 	*pull_subject = must_format("$JS.API.CONSUMER.MSG.NEXT." LINK_STREAM ".%s", info->Name);
+	*inbox = must_format(INBOX ".%s", info->Name);
 	intake->delivered = 0;
 	jsConsumerInfo_Destroy(info);
 	return NATS_OK;
@@ -212,12 +215,10 @@ static natsStatus run(void *context, struct link *link, natsConnection *connecti
 {
 	struct intake *intake = context;
 	natsSubscription *inbox = NULL;
-	natsInbox *name = NULL;
-	char *subject = NULL;
+	char *subject = NULL, *name = NULL;
 	natsStatus status = find_stream(intake, js);
 
-	status = status ?: add_consumer(intake, js, &subject);
-	status = status ?: natsInbox_Create(&name);
+	status = status ?: add_consumer(intake, js, &subject, &name);
 	status = status ?: natsConnection_SubscribeSync(&inbox, connection, name);
 	if (status == NATS_OK) {
 		link_working(link);
@@ -226,7 +227,7 @@ static natsStatus run(void *context, struct link *link, natsConnection *connecti
 		intake->connected = false;
 	}
 	natsSubscription_Destroy(inbox);
-	natsInbox_Destroy(name);
+	free(name);
 	free(subject);
 	return status;
 }
@@ -247,7 +248,7 @@ int intake_open(const struct link_settings *settings, const struct intake_option
 		struct intake **opened)
 {
 	struct intake *intake = must_calloc(1, sizeof(*intake));
-	struct link_job job = { run, release, intake, "nothing is collected until that is fixed" };
+	struct link_job job = { run, release, intake, INBOX, "nothing is collected meanwhile" };
 	int error;
 
 	intake->options = *options;

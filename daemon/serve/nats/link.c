@@ -241,6 +241,8 @@ static int start(struct link *link, const struct link_settings *settings)
 	natsStatus status = make_options(&link->options, settings);
 	int error;
 
+	if (status == NATS_OK && link->job.inbox)
+		status = natsOptions_SetCustomInboxPrefix(link->options, link->job.inbox);
 	if (status != NATS_OK) {
 		say("the NATS settings in [cluster] cannot be used: %s", error_text(status));
 		return -EINVAL;

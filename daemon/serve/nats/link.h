@@ -35,6 +35,7 @@ struct link_job {
 	/* Called, on either thread, once neither will use the context again. */
 	void (*release)(void *context);
 	void *context;
+	const char *inbox;     /* the prefix of its replies, or NULL for the usual one */
 	const char *meanwhile; /* what the user is told happens while the server is away */
 };
 

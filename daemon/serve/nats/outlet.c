@@ -150,7 +150,7 @@ int outlet_open(const struct link_settings *settings, const char *host, int dire
 		uint64_t spool_bytes, struct outlet **opened)
 {
 	struct outlet *outlet = must_calloc(1, sizeof(*outlet));
-	struct link_job job = { run, release, outlet, "messages wait in the spool" };
+	struct link_job job = { run, release, outlet, NULL, "messages wait in the spool" };
 	int error;
 
 	outlet->spool = spool_open(directory, spool_bytes);
