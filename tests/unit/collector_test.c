@@ -136,7 +136,7 @@ static void send_message(struct world *world, struct node *node)
 static void keep_talking(struct world *world)
 {
 	for (int round = 0; round < 4; round++) {
-		world->now += 20 * NS_PER_MS;
+		world->now += 100 * NS_PER_MS;
 		send_message(world, &world->writer);
 		send_message(world, &world->target);
 	}

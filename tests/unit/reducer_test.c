@@ -155,7 +155,8 @@ static void a_name_is_repeated_every_five_minutes(void **state)
 
 static uint64_t id_of(const char *bytes, uint32_t size, size_t usual_size, const char *host)
 {
-	return name_read((struct block){ (const uint8_t *)bytes, size }, usual_size, host).id;
+	return endpoint_name_read((struct block){ (const uint8_t *)bytes, size }, usual_size, host)
+		.id;
 }
 
 static void an_address_is_the_same_whatever_follows_it(void **state)

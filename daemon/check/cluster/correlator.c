@@ -18,7 +18,7 @@ void correlator_free(struct correlator *correlator)
 	if (!correlator)
 		return;
 	uses_free(correlator);
-	memory_free(correlator);
+	remembered_free(correlator);
 	clocks_free(&correlator->clocks);
 	free(correlator);
 }
@@ -51,7 +51,7 @@ static void note_name(struct correlator *correlator, struct peer *peer, const st
 
 	if (current_life(topic, peer, fact->domain))
 		return;
-	life = life_begin(correlator, topic, peer, &first);
+	life = topic_life_begin(correlator, topic, peer, &first);
 	if (fact->flags & FACT_UNGUESSABLE)
 		for (struct sighting *seen = topic->sightings; seen; seen = seen->next)
 			clocks_order(&correlator->clocks, life->begin.when, seen->when);
@@ -88,13 +88,13 @@ static void note_region(struct correlator *correlator, struct peer *peer, const 
 	struct fact opening = backdated(fact);
 
 	if (fact->type == FACT_CLOSED) {
-		life = life ?: life_begin(correlator, topic, peer, &opening);
-		life_end(correlator, life, ENDING_RELEASED, fact);
+		life = life ?: topic_life_begin(correlator, topic, peer, &opening);
+		topic_life_end(correlator, life, ENDING_RELEASED, fact);
 		return;
 	}
 	if (life)
-		life_end(correlator, life, ENDING_UNSEEN, fact);
-	life_begin(correlator, topic, peer, fact);
+		topic_life_end(correlator, life, ENDING_UNSEEN, fact);
+	topic_life_begin(correlator, topic, peer, fact);
 }
 
 static void note_export(struct correlator *correlator, struct peer *peer, const struct fact *fact)
@@ -106,11 +106,11 @@ static void note_export(struct correlator *correlator, struct peer *peer, const 
 	if (fact->flags & FACT_LEGACY) {
 		if (topic->lives && topic->lives->prev->owner == peer)
 			return;
-		life = life_begin(correlator, topic, peer, fact);
-		life_end(correlator, life, ENDING_UNSEEN,
-			 &(struct fact){ .time = fact->time, .order = fact->order });
+		life = topic_life_begin(correlator, topic, peer, fact);
+		topic_life_end(correlator, life, ENDING_UNSEEN,
+			       &(struct fact){ .time = fact->time, .order = fact->order });
 	} else if (!current_life(topic, peer, fact->domain)) {
-		life_begin(correlator, topic, peer, fact);
+		topic_life_begin(correlator, topic, peer, fact);
 	}
 	uses_wake_topic(correlator, topic);
 }
@@ -122,7 +122,7 @@ static void note_release(struct correlator *correlator, enum topic_type type, st
 		current_life(topic_find(correlator, type, fact->id, NULL), peer, fact->domain);
 
 	if (life)
-		life_end(correlator, life, ENDING_RELEASED, fact);
+		topic_life_end(correlator, life, ENDING_RELEASED, fact);
 }
 
 static void continue_in(struct correlator *correlator, struct peer *old, struct peer *new)
@@ -142,7 +142,7 @@ static void continue_in(struct correlator *correlator, struct peer *old, struct 
 
 static void note_restore(struct correlator *correlator, struct node *node, const struct fact *fact)
 {
-	struct node *old_node = node_get(correlator, fact->old_host);
+	struct node *old_node = correlator_node(correlator, fact->old_host);
 	/* Looked up first: on the same host, the new process takes the old one's PID. */
 	struct peer *old = old_node ? peer_find(correlator, old_node, fact->old_pid) : NULL;
 	struct peer *peer;
@@ -151,7 +151,7 @@ static void note_restore(struct correlator *correlator, struct node *node, const
 		old->references++;
 	peer = peer_get(correlator, node, fact);
 	if (!peer->restored.when.clock) {
-		mark_set(&peer->restored, node, fact);
+		mark_from_fact(&peer->restored, node, fact);
 		peer->came_from = old_node;
 		peer->came_from_pid = fact->old_pid;
 		DL_APPEND2(correlator->restored, peer, restored_prev, restored_next);
@@ -165,7 +165,7 @@ static void note_restore(struct correlator *correlator, struct node *node, const
 /* The old host may be heard after the new one. */
 static void note_dump(struct correlator *correlator, struct peer *peer, const struct fact *fact)
 {
-	mark_set(&peer->dumped, peer->key.node, fact);
+	mark_from_fact(&peer->dumped, peer->key.node, fact);
 	for (struct peer *new = correlator->restored; new; new = new->restored_next) {
 		if (new->came_from == peer->key.node &&new->came_from_pid == peer->key.pid &&
 		    !span_proven(clocks_between(&correlator->clocks, new->restored.when,
@@ -202,7 +202,7 @@ static void apply(struct correlator *correlator, struct node *node, const struct
 		break;
 	case FACT_TRANSFER:
 	case FACT_IMPORTED:
-		use_add(correlator, peer, fact);
+		uses_add(correlator, peer, fact);
 		return;
 	case FACT_EXITED:
 		peer_end(correlator, peer, fact);
@@ -223,7 +223,7 @@ static void apply(struct correlator *correlator, struct node *node, const struct
 
 void correlator_fact(struct correlator *correlator, const struct fact *fact)
 {
-	struct node *node = node_get(correlator, fact->actor.host);
+	struct node *node = correlator_node(correlator, fact->actor.host);
 	struct fact numbered = *fact;
 
 	if (!node)
@@ -236,12 +236,12 @@ void correlator_fact(struct correlator *correlator, const struct fact *fact)
 		note_restore(correlator, node, &numbered);
 	else
 		apply(correlator, node, &numbered);
-	memory_trim(correlator);
+	remembered_trim(correlator);
 }
 
 void correlator_heard(struct correlator *correlator, const char *host, uint64_t time)
 {
-	struct node *node = node_get(correlator, host);
+	struct node *node = correlator_node(correlator, host);
 
 	if (!node)
 		return;
@@ -252,7 +252,7 @@ void correlator_heard(struct correlator *correlator, const char *host, uint64_t 
 void correlator_measure(struct correlator *correlator, const char *host, uint64_t sent,
 			uint64_t stored, uint64_t acknowledged)
 {
-	struct node *node = node_get(correlator, host);
+	struct node *node = correlator_node(correlator, host);
 
 	if (!node)
 		return;
@@ -262,7 +262,7 @@ void correlator_measure(struct correlator *correlator, const char *host, uint64_
 
 void correlator_gap(struct correlator *correlator, const char *host)
 {
-	struct node *node = node_get(correlator, host);
+	struct node *node = correlator_node(correlator, host);
 	struct moment heard;
 
 	if (!node)

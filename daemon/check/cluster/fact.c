@@ -16,7 +16,7 @@ static const char *replace_text(const char *old, const char *new)
 	return new ? must_strdup(new) : NULL;
 }
 
-void identity_set(struct process_event *identity, const struct process_event *new)
+void identity_replace(struct process_event *identity, const struct process_event *new)
 {
 	struct process_event old = *identity;
 

@@ -61,7 +61,7 @@ struct fact_sink {
 /* Either may be NULL. */
 bool same_label(const char *a, const char *b);
 /* Gives `identity` its own copies of the strings. A zeroed `new` frees them. */
-void identity_set(struct process_event *identity, const struct process_event *new);
+void identity_replace(struct process_event *identity, const struct process_event *new);
 
 /* Digests travel between nodes and are kept on disk, so this must never change. */
 static inline uint64_t digest_word(uint64_t digest, uint64_t word)

@@ -5,7 +5,7 @@
 /* A key that is reused in a loop must not make each verdict slow. */
 #define MAX_LIVES_OF_TOPIC 64
 
-struct node *node_get(struct correlator *correlator, const char *host)
+struct node *correlator_node(struct correlator *correlator, const char *host)
 {
 	struct node *node;
 
@@ -19,7 +19,7 @@ struct node *node_get(struct correlator *correlator, const char *host)
 	return node;
 }
 
-void mark_set(struct mark *mark, struct node *node, const struct fact *fact)
+void mark_from_fact(struct mark *mark, struct node *node, const struct fact *fact)
 {
 	stack_drop(mark->stack);
 	*mark = (struct mark){
@@ -81,7 +81,7 @@ struct peer *peer_get(struct correlator *correlator, struct node *node, const st
 	}
 	DL_APPEND(correlator->running, peer);
 	peer->born = fact->born;
-	identity_set(&peer->identity, &fact->actor.process);
+	identity_replace(&peer->identity, &fact->actor.process);
 	return peer;
 }
 
@@ -92,7 +92,7 @@ void peer_drop(struct correlator *correlator, struct peer *peer)
 
 		unlist(correlator, peer);
 		peer_stop_seeking(correlator, peer);
-		identity_set(&peer->identity, &(struct process_event){ 0 });
+		identity_replace(&peer->identity, &(struct process_event){ 0 });
 		stack_drop(peer->dumped.stack);
 		stack_drop(peer->restored.stack);
 		free(peer->reported);
@@ -115,7 +115,7 @@ void peer_end(struct correlator *correlator, struct peer *peer, const struct fac
 		return;
 	peer->ended = true;
 	for (struct life *life = peer->lives; life; life = life->owner_next)
-		life_end(correlator, life, exit ? ENDING_EXITED : ENDING_UNSEEN, exit);
+		topic_life_end(correlator, life, exit ? ENDING_EXITED : ENDING_UNSEEN, exit);
 	DL_DELETE(correlator->running, peer);
 	DL_DELETE2(peer->key.node->running, peer, node_prev, node_next);
 	peer_drop(correlator, peer);
@@ -189,8 +189,8 @@ static void life_forget(struct correlator *correlator, struct life *life)
 	correlator->totals.remembered--;
 }
 
-struct life *life_begin(struct correlator *correlator, struct topic *topic, struct peer *owner,
-			const struct fact *fact)
+struct life *topic_life_begin(struct correlator *correlator, struct topic *topic,
+			      struct peer *owner, const struct fact *fact)
 {
 	struct life *life = must_calloc(1, sizeof(*life)), *oldest;
 
@@ -200,7 +200,7 @@ struct life *life_begin(struct correlator *correlator, struct topic *topic, stru
 	life->handle = fact->handle;
 	life->size = fact->size;
 	life->flags = fact->flags;
-	mark_set(&life->begin, owner->key.node, fact);
+	mark_from_fact(&life->begin, owner->key.node, fact);
 	owner->references++;
 	DL_APPEND(topic->lives, life);
 	DL_APPEND2(owner->lives, life, owner_prev, owner_next);
@@ -216,8 +216,8 @@ struct life *life_begin(struct correlator *correlator, struct topic *topic, stru
 	return life;
 }
 
-void life_end(struct correlator *correlator, struct life *life, enum ending ending,
-	      const struct fact *fact)
+void topic_life_end(struct correlator *correlator, struct life *life, enum ending ending,
+		    const struct fact *fact)
 {
 	struct node *node = life->owner->key.node;
 
@@ -226,7 +226,7 @@ void life_end(struct correlator *correlator, struct life *life, enum ending endi
 	life->ending = ending;
 	if (fact) {
 		life->flags |= fact->flags;
-		mark_set(&life->end, node, fact);
+		mark_from_fact(&life->end, node, fact);
 	} else {
 		life->end.when = (struct moment){ &node->clock, node->heard, correlator->order };
 	}
@@ -247,12 +247,12 @@ static void trim_to(struct correlator *correlator, size_t limit)
 	}
 }
 
-void memory_trim(struct correlator *correlator)
+void remembered_trim(struct correlator *correlator)
 {
 	trim_to(correlator, correlator->options.limit);
 }
 
-void memory_free(struct correlator *correlator)
+void remembered_free(struct correlator *correlator)
 {
 	struct topic *topic, *next_topic;
 	struct node *node = correlator->nodes;

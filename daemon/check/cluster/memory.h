@@ -154,7 +154,7 @@ struct correlator {
 /* memory.c */
 
 /* NULL once there are too many. */
-struct node *node_get(struct correlator *correlator, const char *host);
+struct node *correlator_node(struct correlator *correlator, const char *host);
 struct peer *peer_find(struct correlator *correlator, struct node *node, int32_t pid);
 /* The process that a fact is from. */
 struct peer *peer_get(struct correlator *correlator, struct node *node, const struct fact *fact);
@@ -164,21 +164,21 @@ void peer_end(struct correlator *correlator, struct peer *peer, const struct fac
 void peer_blind(struct peer *peer, struct moment from, struct moment until);
 /* Takes it off the list of those whose dump has not been heard of, if it is there. */
 void peer_stop_seeking(struct correlator *correlator, struct peer *peer);
-void mark_set(struct mark *mark, struct node *node, const struct fact *fact);
+void mark_from_fact(struct mark *mark, struct node *node, const struct fact *fact);
 struct topic *topic_find(const struct correlator *correlator, enum topic_type type, uint64_t id,
 			 const struct peer *owner);
 struct topic *topic_get(struct correlator *correlator, enum topic_type type, uint64_t id,
 			const struct peer *owner);
 void topic_free_if_unused(struct correlator *correlator, struct topic *topic);
 void topic_free_sightings(struct correlator *correlator, struct topic *topic);
-struct life *life_begin(struct correlator *correlator, struct topic *topic, struct peer *owner,
-			const struct fact *fact);
-void life_end(struct correlator *correlator, struct life *life, enum ending ending,
-	      const struct fact *fact);
+struct life *topic_life_begin(struct correlator *correlator, struct topic *topic,
+			      struct peer *owner, const struct fact *fact);
+void topic_life_end(struct correlator *correlator, struct life *life, enum ending ending,
+		    const struct fact *fact);
 /* Forgets the oldest of what is over, and then the quietest processes, down to the limit. */
-void memory_trim(struct correlator *correlator);
+void remembered_trim(struct correlator *correlator);
 /* The uses must be gone already. */
-void memory_free(struct correlator *correlator);
+void remembered_free(struct correlator *correlator);
 
 /* verdict.c */
 
@@ -204,7 +204,7 @@ struct verdict {
 };
 
 /* By what is known so far. */
-struct verdict verdict_on(struct correlator *correlator, const struct use *use);
+struct verdict verdict_on_use(struct correlator *correlator, const struct use *use);
 
 /* account.c */
 
@@ -215,7 +215,7 @@ void account_report(struct correlator *correlator, const struct use *use,
 
 /* waiting.c */
 
-void use_add(struct correlator *correlator, struct peer *user, const struct fact *fact);
+void uses_add(struct correlator *correlator, struct peer *user, const struct fact *fact);
 void uses_wake_topic(struct correlator *correlator, struct topic *topic);
 void uses_wake_node(struct correlator *correlator, struct node *node);
 void uses_expire(struct correlator *correlator);

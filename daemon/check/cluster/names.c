@@ -62,7 +62,7 @@ static bool is_family(struct block bytes, size_t usual_size, sa_family_t family,
 	return found == family;
 }
 
-struct name name_read(struct block bytes, size_t usual_size, const char *host)
+struct name endpoint_name_read(struct block bytes, size_t usual_size, const char *host)
 {
 	size_t length = bytes.size ? text_length(bytes) : 0;
 	struct name name = { 0 };

@@ -13,4 +13,4 @@ struct name {
  * The address at the start of `bytes`. `usual_size` is that of the process's own addresses, or 0.
  * An address that means something on one host only, such as loopback, gets an id of that host.
  */
-struct name name_read(struct block bytes, size_t usual_size, const char *host);
+struct name endpoint_name_read(struct block bytes, size_t usual_size, const char *host);

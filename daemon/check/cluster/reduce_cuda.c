@@ -5,7 +5,7 @@
 
 static uint64_t token_of(const struct call *call)
 {
-	struct block token = call_block(call, PART_BYTES);
+	struct block token = part_block(call, PART_BYTES);
 
 	return token.size ? digest_bytes(0, token.bytes, token.size) : 0;
 }
@@ -13,7 +13,7 @@ static uint64_t token_of(const struct call *call)
 static struct object *refer(struct tracked *process, enum object_space space, uint64_t value,
 			    struct resource *memory)
 {
-	struct object *object = object_add(process, space, value, OBJECT_MEMORY);
+	struct object *object = tracked_add(process, space, value, OBJECT_MEMORY);
 
 	object->resource = memory;
 	memory->references++;
@@ -32,27 +32,27 @@ static struct resource *memory_new(struct tracked *process, uint64_t handle, uns
 
 static void created(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	uint64_t handle = call_value(call, PART_OBJECT);
+	uint64_t handle = part_value(call, PART_OBJECT);
 	struct object *old;
 
 	(void)reducer;
-	if (call_failed(call) || !handle)
+	if (role_failed(call) || !handle)
 		return;
-	while ((old = object_find(process, SPACE_ALLOCATION, handle)))
-		object_forget(process, old);
-	memory_new(process, handle, 0)->size = call_value(call, PART_SIZE);
+	while ((old = tracked_find(process, SPACE_ALLOCATION, handle)))
+		tracked_forget(process, old);
+	memory_new(process, handle, 0)->size = part_value(call, PART_SIZE);
 }
 
 /* Memory whose handle was released may get it back through a mapping. */
 static void retained(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	uint64_t handle = call_value(call, PART_OBJECT), address = call_value(call, PART_SUBJECT);
-	struct object *object = object_find(process, SPACE_ALLOCATION, handle);
+	uint64_t handle = part_value(call, PART_OBJECT), address = part_value(call, PART_SUBJECT);
+	struct object *object = tracked_find(process, SPACE_ALLOCATION, handle);
 
 	(void)reducer;
-	if (call_failed(call) || !handle)
+	if (role_failed(call) || !handle)
 		return;
-	object = object ?: object_find(process, SPACE_MAPPING, address);
+	object = object ?: tracked_find(process, SPACE_MAPPING, address);
 	for (struct object *other = process->objects; other && !object; other = other->hh.next)
 		if (other->key.space == SPACE_MAPPING && address - other->key.value < other->size)
 			object = other;
@@ -63,35 +63,35 @@ static void retained(struct reducer *reducer, struct tracked *process, struct ca
 static void mapped(struct reducer *reducer, struct tracked *process, struct call *call)
 {
 	struct object *object =
-		object_find(process, SPACE_ALLOCATION, call_value(call, PART_OBJECT));
+		tracked_find(process, SPACE_ALLOCATION, part_value(call, PART_OBJECT));
 
 	(void)reducer;
-	if (object && !call_failed(call))
-		refer(process, SPACE_MAPPING, call_value(call, PART_SUBJECT), object->resource)
-			->size = call_value(call, PART_SIZE);
+	if (object && !role_failed(call))
+		refer(process, SPACE_MAPPING, part_value(call, PART_SUBJECT), object->resource)
+			->size = part_value(call, PART_SIZE);
 }
 
 static void releasing(struct reducer *reducer, struct tracked *process, struct call *call)
 {
 	struct object *object =
-		object_find(process, SPACE_ALLOCATION, call_value(call, PART_SUBJECT));
+		tracked_find(process, SPACE_ALLOCATION, part_value(call, PART_SUBJECT));
 
 	(void)reducer;
 	if (object)
-		object_take(process, object, call->entered);
+		tracked_take(process, object, call->entered);
 }
 
 /* One call may unmap several mappings that lie end to end. */
 static void unmapping(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	uint64_t start = call_value(call, PART_SUBJECT), done = 0;
+	uint64_t start = part_value(call, PART_SUBJECT), done = 0;
 	struct object *object;
 
 	(void)reducer;
-	while ((object = object_find(process, SPACE_MAPPING, start + done))) {
-		object_take(process, object, call->entered);
+	while ((object = tracked_find(process, SPACE_MAPPING, start + done))) {
+		tracked_take(process, object, call->entered);
 		done += object->size;
-		if (!object->size || done >= call_value(call, PART_SIZE))
+		if (!object->size || done >= part_value(call, PART_SIZE))
 			break;
 	}
 }
@@ -112,18 +112,18 @@ static void tell_withdrawn(struct reducer *reducer, struct tracked *process,
 
 static void released(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	objects_release(reducer, process, call, tell_withdrawn);
+	tracked_release(reducer, process, call, tell_withdrawn);
 }
 
 static void exported(struct reducer *reducer, struct tracked *process, struct call *call)
 {
 	struct fact fact = { .type = FACT_EXPORTED,
 			     .id = token_of(call),
-			     .handle = call_value(call, PART_SUBJECT) };
-	struct object *object = object_find(process, SPACE_ALLOCATION, fact.handle);
+			     .handle = part_value(call, PART_SUBJECT) };
+	struct object *object = tracked_find(process, SPACE_ALLOCATION, fact.handle);
 	struct resource *memory;
 
-	if (call_failed(call) || !fact.id)
+	if (role_failed(call) || !fact.id)
 		return;
 	memory = object ? object->resource : memory_new(process, fact.handle, FACT_DOUBTFUL);
 	for (size_t i = 0; i < memory->export_count; i++)
@@ -132,7 +132,7 @@ static void exported(struct reducer *reducer, struct tracked *process, struct ca
 	if (memory->export_count < ARRAY_SIZE(memory->exports))
 		memory->exports[memory->export_count++] = fact.id;
 	/* A pool outlives its destruction while it has allocations. */
-	if (call_has(call, PART_EXTRA))
+	if (part_has(call, PART_EXTRA))
 		memory->flags |= FACT_DOUBTFUL;
 	fact.size = memory->size;
 	fact_send_call(reducer, process, call, &fact);
@@ -144,11 +144,11 @@ static void exported_legacy(struct reducer *reducer, struct tracked *process, st
 	struct fact fact = { .type = FACT_EXPORTED,
 			     .flags = FACT_LEGACY,
 			     .id = token_of(call),
-			     .handle = call_value(call, PART_SUBJECT) };
+			     .handle = part_value(call, PART_SUBJECT) };
 	uint64_t mark = digest_word(digest_text(fact.id, process->host->name), process->born);
 	uint64_t *recent = &reducer->recent_exports[mark % ARRAY_SIZE(reducer->recent_exports)];
 
-	if (call_failed(call) || !fact.id || *recent == mark)
+	if (role_failed(call) || !fact.id || *recent == mark)
 		return;
 	*recent = mark;
 	fact_send_call(reducer, process, call, &fact);
@@ -194,7 +194,7 @@ static void imported(struct reducer *reducer, struct tracked *process, struct ca
 /* If the driver opened it, the two host names are of one machine. */
 static void imported_legacy(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	if (call_failed(call) || !call->event->call.has_ret)
+	if (role_failed(call) || !call->event->call.has_ret)
 		imported(reducer, process, call);
 }
 

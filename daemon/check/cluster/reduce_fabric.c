@@ -10,7 +10,7 @@
 
 static struct object *fid_find(const struct tracked *process, uint64_t fid, enum object_type type)
 {
-	struct object *object = object_find(process, SPACE_FID, fid);
+	struct object *object = tracked_find(process, SPACE_FID, fid);
 
 	return object && object->type == type ? object : NULL;
 }
@@ -32,19 +32,19 @@ static struct vector *vector_find(const struct tracked *process, uint64_t fid)
 /* Only a registration cache gives out a live object again; otherwise its close was missed. */
 struct object *fid_add(struct tracked *process, uint64_t fid, enum object_type type)
 {
-	struct object *old = object_find(process, SPACE_FID, fid);
+	struct object *old = tracked_find(process, SPACE_FID, fid);
 
 	if (old && (old->type != OBJECT_REGION || type != OBJECT_REGION))
-		object_forget(process, old);
-	return object_add(process, SPACE_FID, fid, type);
+		tracked_forget(process, old);
+	return tracked_add(process, SPACE_FID, fid, type);
 }
 
 static struct object *fid_created(struct tracked *process, const struct call *call,
 				  enum object_type type)
 {
-	if (call_failed(call) || !call_has(call, PART_OBJECT))
+	if (role_failed(call) || !part_has(call, PART_OBJECT))
 		return NULL;
-	return fid_add(process, call_value(call, PART_OBJECT), type);
+	return fid_add(process, part_value(call, PART_OBJECT), type);
 }
 
 static void endpoint_opened(struct reducer *reducer, struct tracked *process, struct call *call)
@@ -54,10 +54,10 @@ static void endpoint_opened(struct reducer *reducer, struct tracked *process, st
 	(void)reducer;
 	if (!object)
 		return;
-	object->endpoint->domain = call_value(call, PART_SUBJECT);
+	object->endpoint->domain = part_value(call, PART_SUBJECT);
 	object->endpoint->inner = call->entered->inner;
-	object->endpoint->parent = call_value(call, PART_KEY);
-	object->endpoint->address_chosen = call_value(call, PART_EXTRA) != 0;
+	object->endpoint->parent = part_value(call, PART_KEY);
+	object->endpoint->address_chosen = part_value(call, PART_EXTRA) != 0;
 }
 
 static void vector_opened(struct reducer *reducer, struct tracked *process, struct call *call)
@@ -67,17 +67,17 @@ static void vector_opened(struct reducer *reducer, struct tracked *process, stru
 	(void)reducer;
 	if (!object)
 		return;
-	object->vector->counted = call_value(call, PART_KEY) == VECTOR_IS_TABLE;
-	object->vector->context_bits = call_value(call, PART_EXTRA) % 64;
+	object->vector->counted = part_value(call, PART_KEY) == VECTOR_IS_TABLE;
+	object->vector->context_bits = part_value(call, PART_EXTRA) % 64;
 }
 
 static void endpoint_bound(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	struct endpoint *endpoint = endpoint_find(process, call_value(call, PART_SUBJECT));
-	uint64_t bound = call_value(call, PART_OBJECT);
+	struct endpoint *endpoint = endpoint_find(process, part_value(call, PART_SUBJECT));
+	uint64_t bound = part_value(call, PART_OBJECT);
 
 	(void)reducer;
-	if (endpoint && !call_failed(call) && vector_find(process, bound))
+	if (endpoint && !role_failed(call) && vector_find(process, bound))
 		endpoint->vector = bound;
 }
 
@@ -100,8 +100,8 @@ static struct endpoint *endpoint_asked(struct tracked *process, uint64_t fid)
 static void address_chosen(struct reducer *reducer, struct tracked *process, struct call *call)
 {
 	(void)reducer;
-	if (call_value(call, PART_SUBJECT))
-		endpoint_asked(process, call_value(call, PART_SUBJECT))->address_chosen = true;
+	if (part_value(call, PART_SUBJECT))
+		endpoint_asked(process, part_value(call, PART_SUBJECT))->address_chosen = true;
 }
 
 static struct fact name_fact(enum fact_type type, const struct endpoint *endpoint)
@@ -128,15 +128,15 @@ void names_repeat(struct reducer *reducer, struct tracked *process)
 
 static void name_told(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	struct block bytes = call_block(call, PART_BYTES);
-	struct name name = name_read(bytes, bytes.size, process->host->name);
+	struct block bytes = part_block(call, PART_BYTES);
+	struct name name = endpoint_name_read(bytes, bytes.size, process->host->name);
 	struct endpoint *endpoint;
 	struct fact fact;
 
-	if (call_failed(call) || !name.id || !call_value(call, PART_SUBJECT))
+	if (role_failed(call) || !name.id || !part_value(call, PART_SUBJECT))
 		return;
 	process->name_size = bytes.size;
-	endpoint = endpoint_asked(process, call_value(call, PART_SUBJECT));
+	endpoint = endpoint_asked(process, part_value(call, PART_SUBJECT));
 	if (endpoint->name == name.id)
 		return;
 	if (endpoint->name) {
@@ -161,16 +161,16 @@ static void tell_learned(struct reducer *reducer, struct tracked *process, const
 
 static void connected(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	struct endpoint *endpoint = endpoint_find(process, call_value(call, PART_SUBJECT));
-	struct name name =
-		name_read(call_block(call, PART_BYTES), process->name_size, process->host->name);
+	struct endpoint *endpoint = endpoint_find(process, part_value(call, PART_SUBJECT));
+	struct name name = endpoint_name_read(part_block(call, PART_BYTES), process->name_size,
+					      process->host->name);
 
-	if (!endpoint || call_failed(call) || endpoint->peer || !name.id)
+	if (!endpoint || role_failed(call) || endpoint->peer || !name.id)
 		return;
 	endpoint->peer = name.id;
 	endpoint->peer_learned = call->entered->time;
 	/* fi_getpeer learns an address from the connection, perhaps before its owner asks. */
-	if (!call_has(call, PART_SIZE))
+	if (!part_has(call, PART_SIZE))
 		tell_learned(reducer, process, call, name);
 }
 
@@ -215,17 +215,18 @@ static bool vector_is_new(struct vector *vector, uint64_t id)
 
 static void addresses_inserted(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	struct vector *vector = vector_find(process, call_value(call, PART_SUBJECT));
-	struct block names = call_block(call, PART_BYTES), indexes = call_block(call, PART_EXTRA);
-	uint64_t count = call_has(call, PART_SIZE) ? call_value(call, PART_SIZE) : 1, done = 0;
+	struct vector *vector = vector_find(process, part_value(call, PART_SUBJECT));
+	struct block names = part_block(call, PART_BYTES), indexes = part_block(call, PART_EXTRA);
+	uint64_t count = part_has(call, PART_SIZE) ? part_value(call, PART_SIZE) : 1, done = 0;
 	bool all = !call->event->call.has_ret || (uint64_t)call->event->call.ret == count;
 	bool counted;
 
 	if (!vector)
 		return;
 	counted = vector->counted && all && !indexes.size;
-	for (; done < count && !call_failed(call); done++) {
-		struct name name = name_read(names, process->name_size, process->host->name);
+	for (; done < count && !role_failed(call); done++) {
+		struct name name =
+			endpoint_name_read(names, process->name_size, process->host->name);
 		uint64_t index = vector->inserted + done;
 
 		if (!name.id || (!counted && indexes.size < (done + 1) * sizeof(index)))
@@ -250,7 +251,7 @@ static void addresses_inserted(struct reducer *reducer, struct tracked *process,
 
 static void services_inserted(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	struct vector *vector = vector_find(process, call_value(call, PART_SUBJECT));
+	struct vector *vector = vector_find(process, part_value(call, PART_SUBJECT));
 
 	(void)reducer;
 	if (vector)
@@ -259,7 +260,7 @@ static void services_inserted(struct reducer *reducer, struct tracked *process, 
 
 static void addresses_removed(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	struct vector *vector = vector_find(process, call_value(call, PART_SUBJECT));
+	struct vector *vector = vector_find(process, part_value(call, PART_SUBJECT));
 
 	(void)reducer;
 	if (vector) {
@@ -270,11 +271,11 @@ static void addresses_removed(struct reducer *reducer, struct tracked *process, 
 
 static void closing(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	struct object *object = object_find(process, SPACE_FID, call_value(call, PART_SUBJECT));
+	struct object *object = tracked_find(process, SPACE_FID, part_value(call, PART_SUBJECT));
 
 	(void)reducer;
 	if (object)
-		object_take(process, object, call->entered);
+		tracked_take(process, object, call->entered);
 }
 
 static void tell_closed(struct reducer *reducer, struct tracked *process, const struct call *call,
@@ -295,27 +296,27 @@ static void tell_closed(struct reducer *reducer, struct tracked *process, const 
 
 static void closed(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	objects_release(reducer, process, call, tell_closed);
+	tracked_release(reducer, process, call, tell_closed);
 }
 
 static void transfer(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	const struct endpoint *endpoint = endpoint_find(process, call_value(call, PART_SUBJECT));
-	enum part peer = call_has(call, PART_OBJECT) ? PART_OBJECT : PART_EXTRA;
+	const struct endpoint *endpoint = endpoint_find(process, part_value(call, PART_SUBJECT));
+	enum part peer = part_has(call, PART_OBJECT) ? PART_OBJECT : PART_EXTRA;
 	const struct vector *vector;
 	struct address *address;
 	uint64_t index;
 
 	if (endpoint && endpoint->parent && !endpoint->vector)
 		endpoint = endpoint_find(process, endpoint->parent);
-	if (!endpoint || !call_has(call, PART_KEY))
+	if (!endpoint || !part_has(call, PART_KEY))
 		return;
 	vector = vector_find(process, endpoint->vector);
 	if (!endpoint->vector && endpoint->peer)
 		route_transfer(reducer, process, call, endpoint->peer, endpoint->peer_learned);
-	if (!vector || !call_has(call, peer))
+	if (!vector || !part_has(call, peer))
 		return;
-	index = call_value(call, peer) & UINT64_MAX >> vector->context_bits;
+	index = part_value(call, peer) & UINT64_MAX >> vector->context_bits;
 	HASH_FIND(hh, vector->addresses, &index, sizeof(index), address);
 	if (address)
 		route_transfer(reducer, process, call, address->id, address->learned);

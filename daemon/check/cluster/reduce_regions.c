@@ -35,27 +35,27 @@ struct fact region_fact(enum fact_type type, const struct resource *key)
 
 void region_registered(struct reducer *reducer, struct tracked *process, struct call *call)
 {
-	enum part part = call_has(call, PART_KEY) ? PART_KEY : PART_EXTRA;
-	uint64_t value = call_has(call, part) ? call_value(call, part) : KEY_NOT_AVAILABLE;
-	bool by_provider = value != call_value(call, PART_EXTRA) && call_has(call, PART_EXTRA);
+	enum part part = part_has(call, PART_KEY) ? PART_KEY : PART_EXTRA;
+	uint64_t value = part_has(call, part) ? part_value(call, part) : KEY_NOT_AVAILABLE;
+	bool by_provider = value != part_value(call, PART_EXTRA) && part_has(call, PART_EXTRA);
 	struct fact fact = { .type = FACT_BLIND, .since = call->entered->time };
 	struct resource *key;
 
-	if (call_failed(call) ||
-	    (call_has(call, PART_ACCESS) && !(call_value(call, PART_ACCESS) & ACCESS_REMOTE)))
+	if (role_failed(call) ||
+	    (part_has(call, PART_ACCESS) && !(part_value(call, PART_ACCESS) & ACCESS_REMOTE)))
 		return;
 	/* It may have any key, one that was closed included. */
-	if (value == KEY_NOT_AVAILABLE || !call_has(call, PART_OBJECT)) {
+	if (value == KEY_NOT_AVAILABLE || !part_has(call, PART_OBJECT)) {
 		process->missed_calls = true;
 		fact_send_call(reducer, process, call, &fact);
 		return;
 	}
-	key = key_get(process, call_value(call, PART_SUBJECT), value);
-	fid_add(process, call_value(call, PART_OBJECT), OBJECT_REGION)->resource = key;
+	key = key_get(process, part_value(call, PART_SUBJECT), value);
+	fid_add(process, part_value(call, PART_OBJECT), OBJECT_REGION)->resource = key;
 	if (key->references++)
 		return;
-	key->handle = call_value(call, PART_OBJECT);
-	key->size = call_value(call, PART_SIZE);
+	key->handle = part_value(call, PART_OBJECT);
+	key->size = part_value(call, PART_SIZE);
 	key->since = call->event->time;
 	/* A provider's cache may have given the same key to a registration that was not seen. */
 	if (by_provider && (!process->identity.complete || process->missed_calls))

@@ -98,8 +98,8 @@ static void process_free(struct reducer *reducer, struct tracked *process)
 		thread = next;
 	}
 	while (process->objects)
-		object_forget(process, process->objects);
-	identity_set(&process->identity, &(struct process_event){ 0 });
+		tracked_forget(process, process->objects);
+	identity_replace(&process->identity, &(struct process_event){ 0 });
 	HASH_DEL(process->host->processes, process);
 	free(process);
 }
@@ -168,9 +168,9 @@ static void process_begin(struct reducer *reducer, struct host *host, const stru
 	struct process_event identity = { 0 };
 
 	if (event->type == EVENT_PROCESS || event->type == EVENT_EXEC)
-		identity_set(&identity, &event->process);
+		identity_replace(&identity, &event->process);
 	else if (before)
-		identity_set(&identity, &before->identity);
+		identity_replace(&identity, &before->identity);
 	if (event->type == EVENT_FORK)
 		identity.complete = event->fork.complete;
 	if (event->type == EVENT_RESTORE)
@@ -194,7 +194,7 @@ static void process_blind(struct reducer *reducer, struct tracked *process,
 		else if (object->type == OBJECT_ENDPOINT)
 			object->endpoint->peer = 0;
 		else
-			object_forget(process, object);
+			tracked_forget(process, object);
 	}
 	process->missed_calls = true;
 	tell(reducer, process, FACT_BLIND, event);
@@ -221,9 +221,9 @@ static void follow_call(struct reducer *reducer, struct tracked *process, const 
 	size_t depth;
 
 	if (event->call.inner) {
-		thread = role->opens_endpoint ? thread_get(process, event->tid) : NULL;
-		if (thread && thread->depth && call_has(&call, PART_OBJECT) && !call_failed(&call))
-			thread->calls[thread->depth - 1].inner = call_value(&call, PART_OBJECT);
+		thread = role->opens_endpoint ? tracked_thread(process, event->tid) : NULL;
+		if (thread && thread->depth && part_has(&call, PART_OBJECT) && !role_failed(&call))
+			thread->calls[thread->depth - 1].inner = part_value(&call, PART_OBJECT);
 		return;
 	}
 	process->last_call = event->time;
@@ -232,7 +232,7 @@ static void follow_call(struct reducer *reducer, struct tracked *process, const 
 			role->enter(reducer, process, &call);
 		return;
 	}
-	thread = thread_get(process, event->tid);
+	thread = tracked_thread(process, event->tid);
 	if (event->type == EVENT_ENTER) {
 		/* Calls are never nested this deep: those returns were jumped over. */
 		if (thread->depth == MAX_NESTED_CALLS)
@@ -258,7 +258,7 @@ static void follow_call(struct reducer *reducer, struct tracked *process, const 
 static void follow_thread(struct reducer *reducer, struct tracked *process,
 			  const struct event *event)
 {
-	struct thread *thread = thread_get(process, event->tid);
+	struct thread *thread = tracked_thread(process, event->tid);
 	const char *name = event->type == EVENT_THREAD ? event->thread.name : NULL;
 
 	memset(thread->name, 0, sizeof(thread->name));
@@ -305,7 +305,7 @@ static void follow_process(struct reducer *reducer, struct host *host, const str
 		process = process_get(reducer, host, event->pid);
 		identity = event->process;
 		identity.complete = process->identity.complete;
-		identity_set(&process->identity, &identity);
+		identity_replace(&process->identity, &identity);
 		break;
 	case EVENT_EXIT:
 		process_end(reducer, host, event);

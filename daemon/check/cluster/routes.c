@@ -98,7 +98,7 @@ void route_transfer(struct reducer *reducer, struct tracked *process, const stru
 
 	memset(&key, 0, sizeof(key));
 	key.id = id;
-	key.key = call_value(call, PART_KEY);
+	key.key = part_value(call, PART_KEY);
 	key.site = event->call.stack ? event->call.stack->call_site : 0;
 	key.function = event->call.function;
 	changes = reducer->options.remote ? 0 : *changes_of(reducer, key.key);

@@ -2,36 +2,36 @@
 
 #include <stdlib.h>
 
-bool call_has(const struct call *call, enum part part)
+bool part_has(const struct call *call, enum part part)
 {
 	int index = call->casting->args[part];
 
 	return index >= 0 && call->event->call.known >> index & 1;
 }
 
-uint64_t call_value(const struct call *call, enum part part)
+uint64_t part_value(const struct call *call, enum part part)
 {
-	return call_has(call, part) ? call->event->call.args[call->casting->args[part]] : 0;
+	return part_has(call, part) ? call->event->call.args[call->casting->args[part]] : 0;
 }
 
-struct block call_block(const struct call *call, enum part part)
+struct block part_block(const struct call *call, enum part part)
 {
-	uint64_t index = call_value(call, part);
+	uint64_t index = part_value(call, part);
 
-	if (!call_has(call, part) || index >= API_MAX_BLOCKS ||
+	if (!part_has(call, part) || index >= API_MAX_BLOCKS ||
 	    !(call->event->call.function->args[call->casting->args[part]].flags & ARG_BLOCK))
 		return (struct block){ 0 };
 	return call->event->call.blocks[index];
 }
 
-bool call_failed(const struct call *call)
+bool role_failed(const struct call *call)
 {
 	const struct call_event *event = &call->event->call;
 
 	return event->has_ret && !api_succeeded(event->function, event->ret);
 }
 
-struct thread *thread_get(struct tracked *process, int32_t tid)
+struct thread *tracked_thread(struct tracked *process, int32_t tid)
 {
 	struct thread *thread;
 
@@ -69,7 +69,7 @@ void fact_send_call(struct reducer *reducer, struct tracked *process, const stru
 	fact_send(reducer, process, fact);
 }
 
-struct object *object_find(const struct tracked *process, enum object_space space, uint64_t value)
+struct object *tracked_find(const struct tracked *process, enum object_space space, uint64_t value)
 {
 	struct object_key key;
 	struct object *object;
@@ -81,8 +81,8 @@ struct object *object_find(const struct tracked *process, enum object_space spac
 	return object;
 }
 
-struct object *object_add(struct tracked *process, enum object_space space, uint64_t value,
-			  enum object_type type)
+struct object *tracked_add(struct tracked *process, enum object_space space, uint64_t value,
+			   enum object_type type)
 {
 	struct object *object = must_calloc(1, sizeof(*object));
 
@@ -131,19 +131,19 @@ static void object_free(struct tracked *process, struct object *object)
 	free(object);
 }
 
-void object_forget(struct tracked *process, struct object *object)
+void tracked_forget(struct tracked *process, struct object *object)
 {
 	HASH_DEL(process->objects, object);
 	object_free(process, object);
 }
 
-void object_take(struct tracked *process, struct object *object, struct entered *call)
+void tracked_take(struct tracked *process, struct object *object, struct entered *call)
 {
 	HASH_DEL(process->objects, object);
 	LL_PREPEND(call->released, object);
 }
 
-void objects_release(struct reducer *reducer, struct tracked *process, struct call *call,
+void tracked_release(struct reducer *reducer, struct tracked *process, struct call *call,
 		     void (*last)(struct reducer *, struct tracked *, const struct call *,
 				  const struct object *))
 {
@@ -152,7 +152,7 @@ void objects_release(struct reducer *reducer, struct tracked *process, struct ca
 		bool shared = object->type == OBJECT_REGION || object->type == OBJECT_MEMORY;
 
 		call->entered->released = object->next;
-		if (call_failed(call)) {
+		if (role_failed(call)) {
 			HASH_ADD(hh, process->objects, key, sizeof(object->key), object);
 			continue;
 		}

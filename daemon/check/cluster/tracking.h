@@ -221,28 +221,28 @@ extern const struct role cuda_roles[];
 
 /* tracking.c */
 
-bool call_has(const struct call *call, enum part part);
+bool part_has(const struct call *call, enum part part);
 /* 0 if unknown. */
-uint64_t call_value(const struct call *call, enum part part);
+uint64_t part_value(const struct call *call, enum part part);
 /* Empty if unknown. */
-struct block call_block(const struct call *call, enum part part);
-bool call_failed(const struct call *call);
-struct thread *thread_get(struct tracked *process, int32_t tid);
+struct block part_block(const struct call *call, enum part part);
+bool role_failed(const struct call *call);
+struct thread *tracked_thread(struct tracked *process, int32_t tid);
 /* Fills in who it is from, and, unless set, its order. */
 void fact_send(struct reducer *reducer, struct tracked *process, struct fact *fact);
 /* Also fills in the call, as of its return. */
 void fact_send_call(struct reducer *reducer, struct tracked *process, const struct call *call,
 		    struct fact *fact);
-struct object *object_find(const struct tracked *process, enum object_space space, uint64_t value);
-struct object *object_add(struct tracked *process, enum object_space space, uint64_t value,
-			  enum object_type type);
+struct object *tracked_find(const struct tracked *process, enum object_space space, uint64_t value);
+struct object *tracked_add(struct tracked *process, enum object_space space, uint64_t value,
+			   enum object_type type);
 /* Moves it to the call's list of what it releases. */
-void object_take(struct tracked *process, struct object *object, struct entered *call);
+void tracked_take(struct tracked *process, struct object *object, struct entered *call);
 /* Finishes a release, or undoes one that failed. `last` hears of each thing that ends. */
-void objects_release(struct reducer *reducer, struct tracked *process, struct call *call,
+void tracked_release(struct reducer *reducer, struct tracked *process, struct call *call,
 		     void (*last)(struct reducer *, struct tracked *, const struct call *,
 				  const struct object *));
-void object_forget(struct tracked *process, struct object *object);
+void tracked_forget(struct tracked *process, struct object *object);
 void entered_clear(struct tracked *process, struct entered *entered);
 void vector_clear(struct vector *vector);
 

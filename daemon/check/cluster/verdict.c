@@ -220,7 +220,7 @@ static void judge_import(const struct correlator *correlator, const struct use *
 		judge_fabric_import(correlator, use, latest, verdict);
 }
 
-struct verdict verdict_on(struct correlator *correlator, const struct use *use)
+struct verdict verdict_on_use(struct correlator *correlator, const struct use *use)
 {
 	struct verdict verdict = { .outcome = OUTCOME_LEGAL };
 

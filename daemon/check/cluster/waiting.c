@@ -60,7 +60,7 @@ static void report_best(struct correlator *correlator, const struct use *use,
 
 		if (later->user != use->user || later->id != use->id || later->key != use->key)
 			continue;
-		other = verdict_on(correlator, later);
+		other = verdict_on_use(correlator, later);
 		if (other.outcome == OUTCOME_CLOSED_KEY && !other.likely &&
 		    other.life == verdict->life && account_same_site(use, later))
 			return;
@@ -115,7 +115,7 @@ static bool unclear_for_now(const struct correlator *correlator, const struct us
 /* The use must not be parked. */
 static void use_judge(struct correlator *correlator, struct use *use)
 {
-	struct verdict verdict = verdict_on(correlator, use);
+	struct verdict verdict = verdict_on_use(correlator, use);
 	bool fault = verdict.outcome != OUTCOME_LEGAL;
 	struct node *node;
 
@@ -148,7 +148,7 @@ static void use_judge(struct correlator *correlator, struct use *use)
 /* The hosts that it waits for will say no more. */
 static void use_settle(struct correlator *correlator, struct use *use)
 {
-	struct verdict verdict = verdict_on(correlator, use);
+	struct verdict verdict = verdict_on_use(correlator, use);
 
 	if (verdict.outcome > OUTCOME_NO_RESTORE && !account_is_repeat(use, &verdict)) {
 		bool may_reopen = verdict.outcome == OUTCOME_CLOSED_KEY &&
@@ -173,7 +173,7 @@ static void use_give_up(struct correlator *correlator, struct use *use)
 	use_free(correlator, use);
 }
 
-void use_add(struct correlator *correlator, struct peer *user, const struct fact *fact)
+void uses_add(struct correlator *correlator, struct peer *user, const struct fact *fact)
 {
 	struct use *use;
 
@@ -188,7 +188,7 @@ void use_add(struct correlator *correlator, struct peer *user, const struct fact
 	use->learned = fact->since;
 	use->ret = fact->ret;
 	use->arrived = correlator->now;
-	mark_set(&use->call, user->key.node, fact);
+	mark_from_fact(&use->call, user->key.node, fact);
 	user->references++;
 	DL_APPEND2(correlator->uses, use, age_prev, age_next);
 	correlator->totals.waiting++;
