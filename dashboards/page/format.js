@@ -30,7 +30,7 @@ function rounded(value) {
 export function duration(seconds) {
   /** @type {[number, string][]} */
   const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"], [1e-3, "ms"], [1e-6, "µs"]];
-  const [size, name] = units.find(([unit]) => seconds >= unit) ?? [1e-9, "ns"];
+  const [size, name] = units.find(([unit]) => seconds >= (unit > 1 ? 3 * unit : unit)) ?? [1e-9, "ns"];
   return seconds ? `${rounded(seconds / size)} ${name}` : "0";
 }
 

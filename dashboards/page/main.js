@@ -48,7 +48,7 @@ function showHeader({ title, totals, notes, omitted }) {
     total(totals.warnings, "warning", "warnings", "warning"),
     totals.repeats > 0 && total(totals.repeats, "repeat"),
     totals.suppressed > 0 && total(totals.suppressed, "suppressed", "suppressed"),
-    total(totals.calls, "call"),
+    totals.calls > 0 && total(totals.calls, "call"),
     total(totals.lost, "lost", "lost", "warning"));
   fill(byId("notices"), ...caveats.map((text) => text && html("p", { class: "notice" }, text)));
 }

@@ -103,7 +103,9 @@ export function marksOf(finding, report) {
 export function tellingMark(marks) {
   const fault = marks.findIndex((mark) => mark.fault);
   const before = marks.slice(0, fault).filter((mark) => !mark.minor).reverse();
-  const telling = before.find((mark) => mark.phase === "released") ?? before.find((mark) => mark.step.stack?.length);
+  const releases = before.filter((mark) => mark.phase === "released");
+  const telling = releases.find((mark) => mark.step.fn === marks[fault].step.fn) ?? releases[0] ??
+    before.find((mark) => mark.step.stack?.length);
   return telling ? marks.indexOf(telling) : fault;
 }
 

@@ -14,21 +14,36 @@ export function sharedFrames(one = [], other = []) {
   return Math.max(0, one.findIndex((frame, depth) => other[depth] && place(frame) !== place(other[depth])));
 }
 
+/** @param {Frame} frame */
+function moduleName(frame) {
+  return frame.python ? "Python" : frame.module;
+}
+
 /**
- * @param {Step} step
+ * @param {Frame} frame
+ * @param {number} depth
  * @param {number} shared inner frames that are also in the stack shown beside this one
  */
-export function stackList(step, shared = 0) {
+function frameRow(frame, depth, shared) {
+  const look = depth < shared ? "same" : shared && depth === shared ? "parting" : undefined;
+  const whole = joined([frameSource(frame), frame.address, frame.offset && `${frame.module}+${frame.offset}`], "\n");
+  return html("li", { class: look, title: whole },
+    html("span", { class: "depth" }, `#${depth}`),
+    html("span", { class: "function" }, frameName(frame)),
+    html("span", { class: "source" }, frameSource(frame).split("/").slice(-2).join("/")));
+}
+
+/**
+ * @param {Step} step
+ * @param {number} shared as for frameRow
+ */
+function stackList(step, shared = 0) {
   const frames = step.stack ?? [];
   if (!frames.length) return html("p", { class: "muted" }, "No stack was recorded.");
-  const rows = frames.map((frame, depth) =>
-    html("li", { class: depth < shared ? "same" : shared && depth === shared ? "parting" : undefined, title: frame.address },
-      html("span", { class: "depth" }, `#${depth}`),
-      html("span", { class: "function" }, frameName(frame)),
-      html("span", { class: "source" },
-        frame.python && html("span", { class: "chip" }, "Python"),
-        frameSource(frame),
-        !frame.python && frame.function && frame.module && html("span", { class: "module" }, frame.module))));
+  const rows = frames.flatMap((frame, depth) => [
+    moduleName(frame) !== moduleName(frames[depth - 1] ?? {}) && html("li", { class: "module" }, moduleName(frame) ?? "unknown"),
+    frameRow(frame, depth, shared),
+  ]);
   return html("div", {},
     html("ol", { class: "stack" }, ...rows),
     shared > 0 && html("p", { class: "muted" }, `The two stacks part at frame #${shared}.`),
@@ -37,14 +52,15 @@ export function stackList(step, shared = 0) {
 
 /**
  * @param {Mark} mark
- * @param {number} shared as for stackList
+ * @param {number} shared as for frameRow
  */
 export function markCard(mark, shared) {
   const { step } = mark;
   const call = joined([step.fn, step.handle && `on ${step.handle}`, step.ret !== undefined && `= ${resultName(step)}`], " ");
   return html("section", { class: "card step", id: mark.fault ? "fault-stack" : "mark-stack" },
     html("h3", {}, glyph(mark.phase), mark.label, html("code", {}, call)),
-    html("p", { class: "muted" }, joined([actorName(step), step.time && clockTime(step.time)], " · ")),
+    html("p", { class: "muted" }, actorName(step)),
+    step.time && html("p", { class: "muted" }, clockTime(step.time)),
     step.detail && html("p", {}, step.detail),
     stackList(step, shared));
 }
