@@ -69,6 +69,8 @@ static __always_inline void hold_for_probes(__s32 pid, __s32 tid, __u16 flags)
 	struct hold_record record = { new_header(RECORD_HOLD, pid, tid), take_ticket() };
 
 	record.header.flags = flags;
-	if (send(&record, sizeof(record), true))
-		wait_for_tracer(record.ticket);
+	if (!send(&record, sizeof(record), true))
+		return;
+	shared.holders[record.ticket & (HOLD_SLOTS - 1)] = record.ticket << 32 | (__u32)tid;
+	wait_for_tracer(record.ticket);
 }

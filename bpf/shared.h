@@ -56,6 +56,7 @@ struct shared {
 	/* A slot has its ticket while the thread waits. Whoever changes it first decides the end.
 	 */
 	__u64 holds[HOLD_SLOTS];
+	__u64 holders[HOLD_SLOTS]; /* of a hold in a gate: its ticket, and below that its thread */
 	__u8 links[MAX_LINKS];
 	/*
 	 * The suspects: which handles are live or released, and which 64 KiB granules lie in
@@ -66,6 +67,7 @@ struct shared {
 };
 
 #define HOLD_RELEASED (1ULL << 63)
+#define HOLD_PARKED   (1ULL << 62) /* with the ticket: see daemon/attach/parking.h */
 #define MARK_RELEASED 1U
 
 static inline __u64 mark_hash(__s32 pid, __u64 value)

@@ -107,7 +107,9 @@ int launch_status(struct launch *launch, bool wait)
 {
 	int status;
 
-	if (TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, wait ? 0 : WNOHANG)) <= 0)
+	/* A stop is the tracer's own doing: see attach/parking.h. */
+	if (TEMP_FAILURE_RETRY(waitpid(launch->pid, &status, wait ? 0 : WNOHANG)) <= 0 ||
+	    WIFSTOPPED(status))
 		return -1;
 	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }

@@ -180,7 +180,7 @@ bool live_has_processes(const struct live *live, bool users_only)
 	struct tracer_stats stats;
 
 	if (!live->tracer)
-		return !live->client_done && !users_only;
+		return !live->client_done && (!users_only || client_library_users(live->client));
 	tracer_stats(live->tracer, &stats);
 	return users_only ? stats.library_users : stats.processes;
 }

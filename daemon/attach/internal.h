@@ -3,6 +3,7 @@
 
 #include "attach/identity.h"
 #include "attach/images.h"
+#include "attach/parking.h"
 #include "attach/ring.h"
 #include "attach/snapshot.h"
 
@@ -86,6 +87,7 @@ struct tracer {
 	struct programs programs;
 	struct ring ring;
 	int epoll;
+	struct parking *parking;
 	struct links *links;
 	struct images *images;
 	struct module_cache *modules;
@@ -122,6 +124,8 @@ void tracer_emit_gap(struct tracer *tracer, int32_t pid, const char *reason);
 void tracer_drain(struct tracer *tracer);
 /* Keeps held threads waiting through long work. */
 void tracer_heartbeat(struct tracer *tracer);
+/* The same, before one step that can take seconds on a loaded machine. */
+void tracer_long_heartbeat(struct tracer *tracer);
 /* Returns false if the thread had gone on by itself. */
 bool tracer_release(struct tracer *tracer, const struct record_header *header, uint32_t ticket);
 

@@ -27,6 +27,7 @@ struct link {
 
 struct links {
 	struct programs *programs;
+	struct parking *parking;
 	struct groups *groups; /* NULL without tracefs */
 	uint32_t last_id;
 	uint64_t probe_count;
@@ -119,6 +120,7 @@ void link_close(struct links *links, struct link *link)
 
 void links_wait(struct links *links)
 {
+	parking_begin(links->parking);
 	if (links->groups)
 		groups_wait(links->groups);
 	pthread_mutex_lock(&links->lock);
@@ -129,6 +131,7 @@ void links_wait(struct links *links)
 			pthread_cond_wait(&links->changed, &links->lock);
 	}
 	pthread_mutex_unlock(&links->lock);
+	parking_end(links->parking);
 }
 
 static int take_id(struct links *links)
@@ -216,9 +219,11 @@ int link_open(struct links *links, const struct link_request *request, struct li
 	if (program < 0 || id < 0)
 		return program < 0 ? program : id;
 	link = link_new(links, id, probes, request->classic && !grouped ? probes : 2);
+	parking_begin(links->parking);
 	error = add_probes(links, link, request, program, false);
 	if (!error)
 		error = add_probes(links, link, request, program, true);
+	parking_end(links->parking);
 	if (error) {
 		link_close(links, link);
 		return error;
@@ -249,15 +254,19 @@ bool links_can_inherit(const struct links *links)
 
 void links_trim(struct links *links)
 {
-	if (links->groups)
-		groups_trim(links->groups);
+	if (!links->groups || !groups_have_unused(links->groups))
+		return;
+	parking_begin(links->parking);
+	groups_trim(links->groups);
+	parking_end(links->parking);
 }
 
-struct links *links_new(struct programs *programs)
+struct links *links_new(struct programs *programs, struct parking *parking)
 {
 	struct links *links = must_calloc(1, sizeof(*links));
 
 	links->programs = programs;
+	links->parking = parking;
 	programs->shared->links[GROUP_LINK_ID] = LINK_LIVE;
 	groups_open(programs->group_cookies, &links->groups);
 	pthread_mutex_init(&links->lock, NULL);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "attach/parking.h"
 #include "attach/programs.h"
 
 /* Probes in one file, by offset. Each value is the low half of a cookie. */
@@ -29,7 +30,7 @@ struct link_request {
 struct links;
 struct link;
 
-struct links *links_new(struct programs *programs);
+struct links *links_new(struct programs *programs, struct parking *parking);
 void links_free(struct links *links);
 /* Waits until every closed link's breakpoints are gone. */
 void links_wait(struct links *links);

@@ -42,7 +42,7 @@ int attachment_open(struct tracer *tracer, struct attachment *attachment,
 	};
 	int error = 0;
 
-	tracer_heartbeat(tracer);
+	tracer_long_heartbeat(tracer);
 	if (!shared) {
 		error = link_open(tracer->links, &request, &attachment->link);
 		attachment->inherited = inherit && !error;
@@ -284,11 +284,12 @@ static void replace_regions(struct tracer *tracer, struct process *process,
 		while (at < old_count && old[at].mapping.start < mapping->start)
 			at++;
 		known = at < old_count && same_mapping(&old[at].mapping, mapping);
-		tracer_heartbeat(tracer);
+		tracer_long_heartbeat(tracer);
 		set_region(process, &regions[i], mapping,
 			   known ? image_hold(old[at].image)
 				 : images_get(tracer->images, process->anchor, mapping));
 	}
+	tracer_heartbeat(tracer);
 	process->regions = regions;
 	process->region_count = map->count;
 	announce_difference(tracer, process, old, old_count, regions, map->count, true);

@@ -12,6 +12,7 @@
 #define DEFAULT_RING_BYTES (16 << 20)
 #define MIN_RING_BYTES     (64 << 10)
 #define RECORDS_PER_POLL   32768
+#define LONG_STEP_NS       (8 * NS_PER_SECOND)
 #define CLOCK_STEP_NS      100000
 /* Held threads spin, and must not take the processor from the tracer that they wait for. */
 #define TRACER_NICENESS (-15)
@@ -24,6 +25,12 @@ uint64_t tracer_now(const struct tracer *tracer)
 void tracer_heartbeat(struct tracer *tracer)
 {
 	__atomic_store_n(&tracer->programs.shared->heartbeat, tracer_now(tracer), __ATOMIC_RELAXED);
+}
+
+void tracer_long_heartbeat(struct tracer *tracer)
+{
+	__atomic_store_n(&tracer->programs.shared->heartbeat, tracer_now(tracer) + LONG_STEP_NS,
+			 __ATOMIC_RELAXED);
 }
 
 /* Two threads can read the clock in one order and write their records in the other. */
@@ -45,13 +52,9 @@ void tracer_emit_gap(struct tracer *tracer, int32_t pid, const char *reason)
 
 bool tracer_release(struct tracer *tracer, const struct record_header *header, uint32_t ticket)
 {
-	__u64 expected = ticket;
-
 	tracer->stats.holds++;
 	tracer->stats.hold_ns += tracer_now(tracer) - header->time;
-	return __atomic_compare_exchange_n(&tracer->programs.shared->holds[ticket % HOLD_SLOTS],
-					   &expected, HOLD_RELEASED, false, __ATOMIC_SEQ_CST,
-					   __ATOMIC_SEQ_CST);
+	return parking_release(tracer->parking, ticket);
 }
 
 static void note_losses(struct tracer *tracer, uint32_t lost)
@@ -249,7 +252,8 @@ int tracer_open(const struct tracer_options *options, struct tracer **opened)
 	tracer->time_namespace_offset = time_namespace_offset();
 	tracer->last_time = tracer_now(tracer);
 	follow_utc(tracer);
-	tracer->links = links_new(&tracer->programs);
+	tracer->parking = parking_new(tracer->programs.shared);
+	tracer->links = links_new(&tracer->programs, tracer->parking);
 	tracer->images = images_new(&tracer->options, &tracer->programs);
 	tracer->modules = module_cache_new();
 	module_cache_watch_python(tracer->modules, snapshot_python_sink(&tracer->programs.pythons));
@@ -280,6 +284,7 @@ void tracer_close(struct tracer *tracer)
 	}
 	scope_free(tracer);
 	links_free(tracer->links);
+	parking_free(tracer->parking);
 	images_free(tracer->images);
 	module_cache_free(tracer->modules);
 	ring_close(&tracer->ring);

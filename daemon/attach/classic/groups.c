@@ -318,16 +318,27 @@ void groups_seal(struct groups *groups, bool sealed)
 		group->sealed = sealed;
 }
 
-void groups_trim(struct groups *groups)
+static struct group *first_unused(const struct groups *groups)
 {
 	struct group *group;
 
-	LL_FOREACH(groups->list, group) {
-		if (!group->link_count && monotonic_ns() - group->idle_since > IDLE_NS) {
-			group_remove(groups, group);
-			return;
-		}
-	}
+	LL_FOREACH(groups->list, group)
+		if (!group->link_count && monotonic_ns() - group->idle_since > IDLE_NS)
+			break;
+	return group;
+}
+
+bool groups_have_unused(const struct groups *groups)
+{
+	return first_unused(groups);
+}
+
+void groups_trim(struct groups *groups)
+{
+	struct group *group = first_unused(groups);
+
+	if (group)
+		group_remove(groups, group);
 }
 
 int groups_open(int cookie_map_fd, struct groups **made)

@@ -26,7 +26,8 @@ struct group_link;
 int groups_open(int cookie_map_fd, struct groups **groups);
 /* Every link must be closed. This waits for the threads that are held in gates. */
 void groups_close(struct groups *groups);
-/* Frees one group that has long been unused. It waits too, so call it when no one is held. */
+/* Frees one group that has long been unused. It waits too. */
+bool groups_have_unused(const struct groups *groups);
 void groups_trim(struct groups *groups);
 
 /*
