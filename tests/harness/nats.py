@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Iterable
 
 from .needs import need_program
-from .paths import built
-from .process import Process
+from .paths import ROOT, built
+from .process import Process, run
 from .report import Report
 
 
@@ -39,6 +39,10 @@ class Server:
     @property
     def url(self) -> str:
         return f"nats://{self.address}:{self.port}"
+
+    def settings(self, user: str) -> dict:
+        """What a "node" or a "collector" needs in [cluster]."""
+        return {"servers": self.url}
 
 
 class Member(Report):
@@ -81,5 +85,36 @@ class Member(Report):
 
 
 def collector(folder: Path, server: Server, enter: Iterable = (), **settings) -> Member:
-    cluster = {"servers": server.url, "mode": "collector"} | settings
+    cluster = server.settings("collector") | {"mode": "collector"} | settings
     return Member(folder, cluster, command=[*enter, built("gpuhandled")])
+
+
+def certificate(folder: Path, name: str, address: str) -> tuple[Path, Path]:
+    """A certificate that is its own authority, and its key."""
+    files = folder / f"{name}.pem", folder / f"{name}.key"
+    words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split()
+    words += ["-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{address}"]
+    made = run(need_program("openssl"), *words, "-out", files[0], "-keyout", files[1])
+    assert made.returncode == 0, made
+    return files
+
+
+class SecureServer(Server):
+    """With the configuration that is shipped: TLS, passwords and the least permissions."""
+
+    def __init__(self, folder: Path, address: str = "127.0.0.1", enter: Iterable = (), name=None):
+        self.authority, _ = certificate(folder, "server", name or address)
+        shipped = (ROOT / "packaging/cluster/nats-server.conf").read_text()
+        more = shipped[shipped.index("\ntls {") :].replace("/etc/gpuhandle", str(folder))
+        passwords = "NODE_PASSWORD: for-node\nCOLLECTOR_PASSWORD: for-collector\n"
+        super().__init__(folder, address, enter, passwords + more)
+
+    def settings(self, user: str) -> dict:
+        password = self.folder / f"{user}-password"
+        password.write_text(f"for-{user}\n")
+        return {
+            "servers": self.url.replace("nats:", "tls:"),
+            "tls_ca": self.authority,
+            "user": user,
+            "password_file": password,
+        }

@@ -30,7 +30,12 @@ static void pass_fact(void *context, const struct fact *fact)
 {
 	struct cluster *cluster = context;
 
-	correlator_fact(cluster->correlator, fact);
+	/* The checker knows all that one host does of imports, with the history of a restore. */
+	if (cluster->options.live && (fact->type == FACT_IMPORTED || fact->type == FACT_EXPORTED))
+		return;
+	/* A state file has a restored process's old peers under "HOST/peer", which is no host. */
+	if (!fact->actor.host || !strchr(fact->actor.host, '/'))
+		correlator_fact(cluster->correlator, fact);
 }
 
 static void pass_finding(void *context, const struct finding *finding, uint64_t id)

@@ -47,7 +47,7 @@ struct role {
 /* A role, with the index in one function's arguments of each part, or -1. */
 struct casting {
 	const struct role *role;
-	int8_t args[PART_COUNT];
+	int16_t args[PART_COUNT];
 };
 
 /* What is kept of a call from its entry to its return. */

@@ -34,6 +34,7 @@ struct intake {
 	uint64_t last_sequence;
 	uint64_t delivered;
 	bool aged;
+	bool announced;
 
 	pthread_mutex_t lock;
 	struct delivery *first;
@@ -221,6 +222,10 @@ static natsStatus run(void *context, struct link *link, natsConnection *connecti
 	status = status ?: add_consumer(intake, js, &subject, &name);
 	status = status ?: natsConnection_SubscribeSync(&inbox, connection, name);
 	if (status == NATS_OK) {
+		if (!intake->announced)
+			say("collecting from the stream " LINK_STREAM ", share %u of %u",
+			    intake->options.share + 1, 1U << intake->options.share_bits);
+		intake->announced = true;
 		link_working(link);
 		intake->connected = true;
 		status = pull(intake, link, connection, inbox, subject);

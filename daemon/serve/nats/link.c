@@ -83,10 +83,13 @@ static const char *error_text(natsStatus status)
 	return after_place ? after_place + strlen("): ") : text;
 }
 
-static void complain(struct link *link, natsStatus status)
+static void complain(struct link *link, natsConnection *connection, natsStatus status)
 {
-	const char *text = error_text(status);
+	const char *text = NULL;
 
+	/* A subject that is refused looks like a timeout to the caller. */
+	if (!connection || natsConnection_GetLastError(connection, &text) != NATS_NOT_PERMITTED)
+		text = error_text(status);
 	if (link->complained && strncmp(link->complaint, text, sizeof(link->complaint) - 1) == 0)
 		return;
 	snprintf(link->complaint, sizeof(link->complaint), "%s", text);
@@ -108,7 +111,7 @@ static void run_connection(struct link *link)
 	if (status == NATS_OK)
 		status = link->job.run(link->job.context, link, connection, js);
 	if (status != NATS_OK && !link->closing)
-		complain(link, status);
+		complain(link, connection, status);
 	jsCtx_Destroy(js);
 	natsConnection_Destroy(connection);
 }
@@ -138,15 +141,14 @@ static void *keep_connected(void *argument)
 	return NULL;
 }
 
-static void tell_refusal(natsConnection *connection, natsSubscription *subscription,
+/* The library would print these itself. complain() tells of those that matter, once. */
+static void ignore_error(natsConnection *connection, natsSubscription *subscription,
 			 natsStatus status, void *unused)
 {
 	(void)connection;
 	(void)subscription;
+	(void)status;
 	(void)unused;
-	if (status == NATS_NOT_PERMITTED)
-		say("the NATS server refused a subject; give this user the permissions in "
-		    "docs/cluster.md");
 }
 
 static natsStatus set_servers(natsOptions *options, const char *list)
@@ -197,7 +199,7 @@ static natsStatus make_options(natsOptions **made, const struct link_settings *s
 	status = status ?: natsOptions_SetSendAsap(options, true);
 	status = status ?: natsOptions_SetPingInterval(options, PING_MS);
 	status = status ?: natsOptions_SetWriteDeadline(options, REQUEST_WAIT_MS);
-	status = status ?: natsOptions_SetErrorHandler(options, tell_refusal, NULL);
+	status = status ?: natsOptions_SetErrorHandler(options, ignore_error, NULL);
 	if (!status && settings->credentials)
 		status = natsOptions_SetUserCredentialsFromFiles(options, settings->credentials,
 								 NULL);
