@@ -25,7 +25,7 @@ struct wake {
 };
 
 struct intake {
-	struct link *link;
+	struct uplink *link;
 	struct intake_options options;
 	int ready_fd;
 	atomic_bool connected;
@@ -180,19 +180,19 @@ static void send_wakes(struct intake *intake, natsConnection *connection)
 }
 
 /* The library's own fetch waits for a batch to fill, which would delay every finding. */
-static natsStatus pull(struct intake *intake, struct link *link, natsConnection *connection,
+static natsStatus pull(struct intake *intake, struct uplink *link, natsConnection *connection,
 		       natsSubscription *inbox, const char *subject)
 {
 	natsStatus status = NATS_OK;
 	uint64_t deadline = 0;
 	int left = 0;
 
-	while (status == NATS_OK && !link_closing(link)) {
+	while (status == NATS_OK && !uplink_closing(link)) {
 		natsMsg *message = NULL;
 
 		send_wakes(intake, connection);
 		if (left <= 0 && intake->queued_bytes > QUEUE_BYTES) {
-			link_sleep(link, STEP_MS);
+			uplink_sleep(link, STEP_MS);
 			continue;
 		}
 		if (left <= 0) {
@@ -212,7 +212,7 @@ static natsStatus pull(struct intake *intake, struct link *link, natsConnection 
 	return status;
 }
 
-static natsStatus run(void *context, struct link *link, natsConnection *connection, jsCtx *js)
+static natsStatus run(void *context, struct uplink *link, natsConnection *connection, jsCtx *js)
 {
 	struct intake *intake = context;
 	natsSubscription *inbox = NULL;
@@ -226,7 +226,7 @@ static natsStatus run(void *context, struct link *link, natsConnection *connecti
 			say("collecting from the stream " LINK_STREAM ", share %u of %u",
 			    intake->options.share + 1, 1U << intake->options.share_bits);
 		intake->announced = true;
-		link_working(link);
+		uplink_working(link);
 		intake->connected = true;
 		status = pull(intake, link, connection, inbox, subject);
 		intake->connected = false;
@@ -260,7 +260,7 @@ int intake_open(const struct link_settings *settings, const struct intake_option
 	intake->ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	intake->end = &intake->first;
 	pthread_mutex_init(&intake->lock, NULL);
-	error = link_open(settings, &job, &intake->link);
+	error = uplink_open(settings, &job, &intake->link);
 	if (error)
 		release(intake);
 	else
@@ -270,7 +270,7 @@ int intake_open(const struct link_settings *settings, const struct intake_option
 
 void intake_close(struct intake *intake)
 {
-	link_close(intake->link);
+	uplink_close(intake->link);
 }
 
 int intake_fd(const struct intake *intake)

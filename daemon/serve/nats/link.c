@@ -20,7 +20,7 @@
 #define REQUEST_WAIT_MS 2000
 #define PING_MS         10000
 
-struct link {
+struct uplink {
 	struct link_job job;
 	natsOptions *options;
 	pthread_t thread;
@@ -32,7 +32,7 @@ struct link {
 	char complaint[256];
 };
 
-static void link_drop(struct link *link)
+static void link_drop(struct uplink *link)
 {
 	if (atomic_fetch_sub(&link->references, 1) > 1)
 		return;
@@ -42,17 +42,17 @@ static void link_drop(struct link *link)
 	free(link);
 }
 
-bool link_closing(struct link *link)
+bool uplink_closing(struct uplink *link)
 {
 	return link->closing;
 }
 
-void link_wake(struct link *link)
+void uplink_wake(struct uplink *link)
 {
 	eventfd_write(link->wake_fd, 1);
 }
 
-void link_sleep(struct link *link, int milliseconds)
+void uplink_sleep(struct uplink *link, int milliseconds)
 {
 	struct pollfd wake = { .fd = link->wake_fd, .events = POLLIN };
 	eventfd_t count;
@@ -61,7 +61,7 @@ void link_sleep(struct link *link, int milliseconds)
 		eventfd_read(link->wake_fd, &count);
 }
 
-void link_working(struct link *link)
+void uplink_working(struct uplink *link)
 {
 	if (link->complained)
 		say("the NATS server is in use again");
@@ -83,7 +83,7 @@ static const char *error_text(natsStatus status)
 	return after_place ? after_place + strlen("): ") : text;
 }
 
-static void complain(struct link *link, natsConnection *connection, natsStatus status)
+static void complain(struct uplink *link, natsConnection *connection, natsStatus status)
 {
 	const char *text = NULL;
 
@@ -97,7 +97,7 @@ static void complain(struct link *link, natsConnection *connection, natsStatus s
 	say("cannot use the NATS server: %s; %s", link->complaint, link->job.meanwhile);
 }
 
-static void run_connection(struct link *link)
+static void run_connection(struct uplink *link)
 {
 	natsConnection *connection = NULL;
 	natsStatus status = natsConnection_Connect(&connection, link->options);
@@ -117,20 +117,20 @@ static void run_connection(struct link *link)
 }
 
 /* The pause varies, so that a cluster's nodes do not all come back at once. */
-static void pause_before_retry(struct link *link)
+static void pause_before_retry(struct uplink *link)
 {
 	uint64_t now = monotonic_ns();
 	uint64_t until =
 		now + (link->retry_ms / 2 + now / NS_PER_US % (link->retry_ms / 2)) * NS_PER_MS;
 
 	for (; now < until && !link->closing; now = monotonic_ns())
-		link_sleep(link, (int)((until - now) / NS_PER_MS) + 1);
+		uplink_sleep(link, (int)((until - now) / NS_PER_MS) + 1);
 	link->retry_ms = link->retry_ms < LAST_RETRY_MS / 2 ? link->retry_ms * 2 : LAST_RETRY_MS;
 }
 
 static void *keep_connected(void *argument)
 {
-	struct link *link = argument;
+	struct uplink *link = argument;
 
 	while (!link->closing) {
 		run_connection(link);
@@ -238,7 +238,7 @@ static int check_files(const struct link_settings *settings)
 	return 0;
 }
 
-static int start(struct link *link, const struct link_settings *settings)
+static int start(struct uplink *link, const struct link_settings *settings)
 {
 	natsStatus status = make_options(&link->options, settings);
 	int error;
@@ -257,12 +257,12 @@ static int start(struct link *link, const struct link_settings *settings)
 	return -error;
 }
 
-int link_open(const struct link_settings *settings, const struct link_job *job,
-	      struct link **opened)
+int uplink_open(const struct link_settings *settings, const struct link_job *job,
+		struct uplink **opened)
 {
 	int error = check_files(settings);
 	sigset_t all, before;
-	struct link *link;
+	struct uplink *link;
 
 	if (error)
 		return error;
@@ -287,13 +287,13 @@ int link_open(const struct link_settings *settings, const struct link_job *job,
 	return 0;
 }
 
-void link_close(struct link *link)
+void uplink_close(struct uplink *link)
 {
 	uint64_t until = utc_ns() + CLOSE_WAIT_NS;
 	struct timespec deadline = { until / NS_PER_SECOND, until % NS_PER_SECOND };
 
 	link->closing = true;
-	link_wake(link);
+	uplink_wake(link);
 	/* The library sets no deadline for a TLS handshake. */
 	if (pthread_timedjoin_np(link->thread, NULL, &deadline) != 0)
 		pthread_detach(link->thread);

@@ -27,11 +27,12 @@ struct link_settings {
 	char *tls_key;
 };
 
-struct link;
+struct uplink;
 
 struct link_job {
 	/* Runs while the connection works and the link is open, and returns why it stopped. */
-	natsStatus (*run)(void *context, struct link *link, natsConnection *connection, jsCtx *js);
+	natsStatus (*run)(void *context, struct uplink *link, natsConnection *connection,
+			  jsCtx *js);
 	/* Called, on either thread, once neither will use the context again. */
 	void (*release)(void *context);
 	void *context;
@@ -40,17 +41,18 @@ struct link_job {
 };
 
 /* On failure it has told the user why, and has not released the context. */
-int link_open(const struct link_settings *settings, const struct link_job *job, struct link **link);
+int uplink_open(const struct link_settings *settings, const struct link_job *job,
+		struct uplink **link);
 /* Waits only briefly for the thread, which otherwise ends by itself. */
-void link_close(struct link *link);
+void uplink_close(struct uplink *link);
 
 /* For the job. */
-bool link_closing(struct link *link);
-void link_working(struct link *link);
-/* Waits until link_wake() or link_close(), or for that long. */
-void link_sleep(struct link *link, int milliseconds);
+bool uplink_closing(struct uplink *link);
+void uplink_working(struct uplink *link);
+/* Waits until uplink_wake() or uplink_close(), or for that long. */
+void uplink_sleep(struct uplink *link, int milliseconds);
 /* From any thread. */
-void link_wake(struct link *link);
+void uplink_wake(struct uplink *link);
 
 /* The subject of one of 2^bits equal shares of the partitions: with all bits, of one partition. */
 void subject_of_share(char subject[SUBJECT_SIZE], unsigned share, unsigned bits);

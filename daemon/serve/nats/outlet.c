@@ -20,7 +20,7 @@ struct round_trip {
 };
 
 struct outlet {
-	struct link *link;
+	struct uplink *link;
 	struct spool *spool;
 	char wake_subject[SUBJECT_SIZE];
 	int wake_fd;
@@ -80,18 +80,18 @@ static natsStatus publish(struct outlet *outlet, jsCtx *js, unsigned partition,
 	return status;
 }
 
-static natsStatus drain(struct outlet *outlet, struct link *link, natsConnection *connection,
+static natsStatus drain(struct outlet *outlet, struct uplink *link, natsConnection *connection,
 			jsCtx *js)
 {
 	natsStatus status = NATS_OK;
 	struct buffer message = { 0 };
 
-	while (status == NATS_OK && !link_closing(link)) {
+	while (status == NATS_OK && !uplink_closing(link)) {
 		unsigned partition;
 		uint64_t number = spool_peek(outlet->spool, &partition, &message);
 
 		if (!number) {
-			link_sleep(link, IDLE_MS);
+			uplink_sleep(link, IDLE_MS);
 			if (natsConnection_IsClosed(connection))
 				status = NATS_CONNECTION_CLOSED;
 			continue;
@@ -106,14 +106,14 @@ static natsStatus drain(struct outlet *outlet, struct link *link, natsConnection
 		}
 		if (status == NATS_OK) {
 			spool_remove(outlet->spool, number);
-			link_working(link);
+			uplink_working(link);
 		}
 	}
 	buffer_free(&message);
 	return status;
 }
 
-static natsStatus run(void *context, struct link *link, natsConnection *connection, jsCtx *js)
+static natsStatus run(void *context, struct uplink *link, natsConnection *connection, jsCtx *js)
 {
 	struct outlet *outlet = context;
 	natsSubscription *wakes = NULL;
@@ -126,7 +126,7 @@ static natsStatus run(void *context, struct link *link, natsConnection *connecti
 		return status;
 	}
 	if (!spool_count(outlet->spool))
-		link_working(link);
+		uplink_working(link);
 	outlet->connected = true;
 	status = drain(outlet, link, connection, js);
 	outlet->connected = false;
@@ -157,7 +157,7 @@ int outlet_open(const struct link_settings *settings, const char *host, int dire
 	outlet->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	sem_init(&outlet->unsubscribed, 0, 0);
 	subject_of_wake(outlet->wake_subject, host);
-	error = link_open(settings, &job, &outlet->link);
+	error = uplink_open(settings, &job, &outlet->link);
 	if (error)
 		release(outlet);
 	else
@@ -171,14 +171,14 @@ void outlet_close(struct outlet *outlet)
 
 	while (outlet->connected && spool_count(outlet->spool) && monotonic_ns() < until)
 		usleep(2000);
-	link_close(outlet->link);
+	uplink_close(outlet->link);
 }
 
 void outlet_send(struct outlet *outlet, unsigned partition, enum spool_worth worth,
 		 const char *bytes, size_t size)
 {
 	spool_add(outlet->spool, partition, worth, bytes, size);
-	link_wake(outlet->link);
+	uplink_wake(outlet->link);
 }
 
 size_t outlet_backlog(struct outlet *outlet)
