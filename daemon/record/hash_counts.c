@@ -9,11 +9,25 @@ struct hash_count {
 	UT_hash_handle hh;
 };
 
-uint64_t *hash_counts_at(struct hash_counts *counts, uint64_t hash)
+static struct hash_count *find(const struct hash_counts *counts, uint64_t hash)
 {
 	struct hash_count *entry;
 
 	HASH_FIND(hh, counts->entries, &hash, sizeof(hash), entry);
+	return entry;
+}
+
+uint64_t hash_counts_get(const struct hash_counts *counts, uint64_t hash)
+{
+	const struct hash_count *entry = find(counts, hash);
+
+	return entry ? entry->count : 0;
+}
+
+uint64_t *hash_counts_at(struct hash_counts *counts, uint64_t hash)
+{
+	struct hash_count *entry = find(counts, hash);
+
 	if (!entry) {
 		entry = must_calloc(1, sizeof(*entry));
 		entry->hash = hash;

@@ -85,6 +85,7 @@ static bool release(struct session *session, const struct summary *summary)
 
 	if (session->printer && printer_close(session->printer, summary) < 0)
 		failed = true;
+	hash_counts_clear(&session->past_processes);
 	restored_free(session->restored);
 	if (session->cluster)
 		cluster_free(session->cluster);
@@ -93,6 +94,13 @@ static bool release(struct session *session, const struct summary *summary)
 	suppressions_free(session->suppressions);
 	free(session);
 	return failed;
+}
+
+static void tell_overflow(const struct actor *process, size_t limit)
+{
+	say("process %d went past the limit of %zu handles, so those that it had are forgotten and "
+	    "faults on them are missed; if it leaks them, --leaks on a shorter run shows where",
+	    process->pid, limit);
 }
 
 int session_open(const struct session_options *options, struct session **result)
@@ -104,6 +112,7 @@ int session_open(const struct session_options *options, struct session **result)
 		.leaks = options->leaks,
 		.suspect = options->suspect ? session_suspect : NULL,
 		.suspect_context = session,
+		.overflow = tell_overflow,
 	};
 	int error = 0;
 

@@ -2,6 +2,7 @@
 #include "session/state.h"
 
 #include "base/clock.h"
+#include "record/hash.h"
 #include "record/reader.h"
 #include "report/text.h"
 
@@ -39,6 +40,24 @@ static enum finding_stop stop_process(struct session *session, const struct find
 	return stop;
 }
 
+/* An earlier run's verdicts can fall due later, as its leaks do at the end. */
+static bool is_of_the_past(const struct session *session, const struct actor *actor)
+{
+	return session->in_past ||
+	       hash_counts_get(&session->past_processes, hash_process(actor->host, actor->pid));
+}
+
+static void leave_the_past(struct session *session, const struct event *event)
+{
+	uint64_t key;
+
+	if (!session->past_processes.entries)
+		return;
+	key = hash_process(event->host, event->pid);
+	if (hash_counts_get(&session->past_processes, key))
+		*hash_counts_at(&session->past_processes, key) = 0;
+}
+
 void session_finding(void *context, const struct finding *found)
 {
 	struct session *session = context;
@@ -46,7 +65,7 @@ void session_finding(void *context, const struct finding *found)
 	struct finding finding = *found;
 	enum finding_stop stop;
 
-	if (session->in_past)
+	if (is_of_the_past(session, &finding.actor))
 		return;
 	if (session->options.error_kinds & 1U << finding.kind)
 		finding.warning = false;
@@ -125,7 +144,11 @@ static void take(struct session *session, const struct event *event)
 		record(session, event);
 	if (session->printer)
 		printer_event(session->printer, event);
+	/* What these two bring about is the end of the earlier process with that PID. */
+	if (event->type != EVENT_PROCESS && event->type != EVENT_FORK)
+		leave_the_past(session, event);
 	check(session, event);
+	leave_the_past(session, event);
 }
 
 void session_event(void *context, const struct event *event)
@@ -151,6 +174,7 @@ void session_past_event(void *context, const struct event *event)
 		session->past_loaded = utc_ns();
 	if (session->recorder)
 		record_write_past(session->recorder, event, session->past_loaded);
+	*hash_counts_at(&session->past_processes, hash_process(event->host, event->pid)) = 1;
 	session->in_past = true;
 	check(session, event);
 	session->in_past = false;

@@ -3,6 +3,7 @@
 
 #include "check/checker.h"
 #include "check/cluster/cluster.h"
+#include "record/hash_counts.h"
 #include "record/writer.h"
 #include "report/printer.h"
 #include "report/repeats.h"
@@ -24,6 +25,7 @@ struct session {
 	uint64_t libraries;
 	bool in_past;
 	uint64_t past_loaded; /* when the past events now coming began; 0 between them */
+	struct hash_counts past_processes; /* 1 for each that only past events have named */
 	bool closing;
 	bool read_nothing;
 	bool unheard; /* nothing that a replay makes can be written any more */
