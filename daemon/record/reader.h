@@ -17,6 +17,8 @@ struct record_read_options {
 	void *other_context;
 	/* Optional: reading ends early once this is true. */
 	const bool *stop;
+	/* Optional: set as soon as a bad line is met, since it may have held any event. */
+	bool *damaged;
 	bool progress; /* show it, if stderr is a terminal and the reading takes long */
 	/* Optional: shows it with this, which the sinks clear before they print. */
 	struct progress *shared_progress;

@@ -22,6 +22,8 @@ void source_close(struct source *source)
 
 static void complain(struct source *source, uint64_t line, const char *problem)
 {
+	if (source->reading->options->damaged)
+		*source->reading->options->damaged = true;
 	source->reading->totals.bad_lines++;
 	if (++source->bad_lines > SOURCE_MAX_COMPLAINTS)
 		return;

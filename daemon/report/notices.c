@@ -23,11 +23,13 @@ static void put_loss(struct buffer *out, const struct event *event)
 		buffer_printf(out, "lost: %" PRIu64 " event%s", event->loss.count,
 			      event->loss.count == 1 ? "" : "s");
 	else
-		buffer_puts(out, "unseen: any calls");
+		buffer_puts(out, "note: calls");
 	if (event->pid)
 		buffer_printf(out, " of process %d", event->pid);
 	if (event->host)
 		text_printf(out, " on %s", event->host);
+	if (!event->loss.count)
+		buffer_puts(out, " may have gone unseen");
 	if (event->loss.reason)
 		text_printf(out, " (%s)", event->loss.reason);
 	buffer_puts(out, "; a fault among them is missed");

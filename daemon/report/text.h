@@ -35,7 +35,7 @@ void text_time_from(struct buffer *out, uint64_t time, uint64_t now);
 void text_duration(struct buffer *out, uint64_t ns);
 /* "teardown at solver.c:88" */
 void text_place(struct buffer *out, const struct frame *frame);
-/* One indented line for each frame. */
+/* One indented line for each frame, but for those of libc that start a process or thread. */
 void text_stack(struct buffer *out, struct stack *stack);
 /* Each step with its stack, newest first. Times and processes are told relative to the others. */
 void text_history(struct buffer *out, const struct step_list *history, const struct actor *viewer,

@@ -79,7 +79,7 @@ void text_duration(struct buffer *out, uint64_t ns)
 		double amount = (double)ns / (double)units[i].ns;
 
 		if (amount >= 1) {
-			buffer_printf(out, "%.*f %s", amount < 10, amount, units[i].name);
+			buffer_printf(out, "%.1f %s", amount, units[i].name);
 			return;
 		}
 	}
@@ -140,10 +140,37 @@ static size_t name_column(const struct frame *frames, size_t count)
 	return column;
 }
 
+static bool is_start_up_code(const struct frame *frame)
+{
+	static const char *const prefixes[] = { "__libc_start_", "__clone", "__GI___clone" };
+	static const char *const names[] = { "_start", "start_thread", "clone", "clone3" };
+
+	/* A stripped libc has no names for these, and only they lie at a stack's outer end. */
+	if (!frame->function)
+		return frame->module && strncmp(frame->module, "libc.so", strlen("libc.so")) == 0;
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (strncmp(frame->function, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		if (strcmp(frame->function, names[i]) == 0)
+			return true;
+	return false;
+}
+
+/* Up to main, or the thread's own function. */
+static size_t frames_of_interest(struct stack *stack, const struct frame **frames)
+{
+	size_t count = stack_frames(stack, frames), kept = count;
+
+	while (kept && !stack->truncated && is_start_up_code(&(*frames)[kept - 1]))
+		kept--;
+	return kept ? kept : count;
+}
+
 void text_stack(struct buffer *out, struct stack *stack)
 {
 	const struct frame *frames;
-	size_t count = stack_frames(stack, &frames);
+	size_t count = frames_of_interest(stack, &frames);
 	size_t column = name_column(frames, count);
 
 	for (size_t i = 0; i < count; i++) {

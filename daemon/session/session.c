@@ -58,6 +58,12 @@ static void leave_the_past(struct session *session, const struct event *event)
 		*hash_counts_at(&session->past_processes, key) = 0;
 }
 
+static bool rests_on_a_missing_call(const struct finding *finding)
+{
+	return finding->kind == KIND_LEAK ||
+	       (finding->reason && strcmp(finding->reason, "never-created") == 0);
+}
+
 void session_finding(void *context, const struct finding *found)
 {
 	struct session *session = context;
@@ -69,6 +75,7 @@ void session_finding(void *context, const struct finding *found)
 		return;
 	if (session->options.error_kinds & 1U << finding.kind)
 		finding.warning = false;
+	finding.likely |= session->damaged && rests_on_a_missing_call(&finding);
 	if (suppressions_match(session->suppressions, &finding)) {
 		session->summary.suppressed++;
 		return;
@@ -199,6 +206,7 @@ int session_replay(struct session *session, const char *const *paths, size_t cou
 		.other = session->options.other_line,
 		.other_context = session->options.other_context,
 		.stop = &session->unheard,
+		.damaged = &session->damaged,
 		.shared_progress = &session->progress,
 	};
 	int error;

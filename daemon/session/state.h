@@ -28,6 +28,7 @@ struct session {
 	struct hash_counts past_processes; /* 1 for each that only past events have named */
 	bool closing;
 	bool read_nothing;
+	bool damaged; /* a recording had a bad line */
 	bool unheard; /* nothing that a replay makes can be written any more */
 };
 

@@ -89,6 +89,12 @@ def test_bad_line_is_named_and_the_rest_is_checked(line, message, tmp_path):
     assert "run.jsonl:4: " in trace.stderr and message in trace.stderr
 
 
+def test_after_a_bad_line_a_missing_create_is_not_certain():
+    for gap, confidence in [("", "certain"), ("garbled", "likely")]:
+        finding = replay_bytes(text_of([*start(), gap, unmap(ret=22)])).only("foreign-handle")
+        assert (finding["reason"], finding["confidence"]) == ("never-created", confidence)
+
+
 def test_line_at_the_limit_is_read():
     line = json.dumps(record("thread", name="x")).ljust(4 * MIB)
     assert replay_bytes(text_of([line, line + " "])).summary["bad_lines"] == 1

@@ -52,6 +52,15 @@ def test_text_ends_with_the_summary():
 
 
 @pytest.mark.parametrize(
+    "outermost", [["__libc_start_call_main", "__libc_start_main", "_start"], ["start_thread", "clone3"]]
+)
+def test_only_text_leaves_out_the_start_up_frames(outermost):
+    lines = [*FAULTY[:-1], unmap(stack=stack("teardown", "run", *outermost))]
+    assert "#1 run " in text(lines) and "#2" not in text(lines)
+    assert harness.functions(report(lines).findings[0]["stack"])[2:] == outermost
+
+
+@pytest.mark.parametrize(
     "environment, coloured", [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)]
 )
 def test_colour_on_a_terminal_only(environment, coloured):
