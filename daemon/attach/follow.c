@@ -153,7 +153,7 @@ int tracer_follow(struct tracer *tracer, int32_t pid, unsigned flags)
 	return error;
 }
 
-void tracer_unfollow(struct tracer *tracer, int32_t pid)
+void tracer_let_go(struct tracer *tracer, int32_t pid)
 {
 	struct process *process;
 
@@ -164,5 +164,10 @@ void tracer_unfollow(struct tracer *tracer, int32_t pid)
 	process_state_set(tracer, pid, NULL);
 	tracer_emit_gap(tracer, pid, "it is no longer traced");
 	process_free(tracer, process);
+}
+
+void tracer_unfollow(struct tracer *tracer, int32_t pid)
+{
+	tracer_let_go(tracer, pid);
 	links_wait(tracer->links);
 }

@@ -49,6 +49,8 @@ enum follow_flag {
 int tracer_follow(struct tracer *tracer, int32_t pid, unsigned flags);
 /* Stops following one process, and sends a loss for it. Its breakpoints are gone on return. */
 void tracer_unfollow(struct tracer *tracer, int32_t pid);
+/* The same, but the breakpoints go in the background. */
+void tracer_let_go(struct tracer *tracer, int32_t pid);
 /* Every process, now or later, in this cgroup (version 2) or below it. */
 int tracer_follow_cgroup(struct tracer *tracer, const char *path, unsigned flags);
 void tracer_unfollow_cgroup(struct tracer *tracer, const char *path);
