@@ -4,6 +4,7 @@
 #include "serve/listener.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #define LINGER_NS          (60 * NS_PER_SECOND) /* for a finished reply that nobody reads */
 #define FAREWELL_MS        1000
 #define EVENTS_PER_POLL    64
+#define ACCEPTS_PER_POLL   16
 #define KEPT_CAPACITY      (256 << 10)
 
 struct user {
@@ -130,6 +132,14 @@ static bool admit(struct server *server, int fd, struct peer *peer, struct reply
 	return !refusal->ended;
 }
 
+/* A client first connects only to learn whether there is a daemon. */
+static bool has_hung_up(int fd)
+{
+	struct pollfd state = { .fd = fd };
+
+	return poll(&state, 1, 0) > 0;
+}
+
 static bool accept_client(struct server *server)
 {
 	int fd = accept4(server->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -139,7 +149,7 @@ static bool accept_client(struct server *server)
 
 	if (fd < 0)
 		return false;
-	if (!admit(server, fd, &peer, &refusal)) {
+	if (has_hung_up(fd) || !admit(server, fd, &peer, &refusal)) {
 		send(fd, refusal.text.data, refusal.text.length, MSG_NOSIGNAL);
 		buffer_free(&refusal.text);
 		socket_close(fd);
@@ -254,15 +264,15 @@ static void handle_events(struct server *server, int timeout_ms)
 {
 	struct epoll_event events[EVENTS_PER_POLL];
 	int count = epoll_wait(server->epoll, events, EVENTS_PER_POLL, timeout_ms);
+	bool newcomers = false;
 
 	for (int i = 0; i < count; i++) {
 		struct connection *connection = events[i].data.ptr;
 
 		if (!connection) {
-			for (int n = 0; n < EVENTS_PER_POLL / 4 && accept_client(server); n++)
-				continue;
+			newcomers = true;
 		} else if (events[i].events & (EPOLLHUP | EPOLLERR)) {
-			connection->broken = true;
+			disconnect(server, connection);
 		} else if (events[i].events & EPOLLIN) {
 			receive(server, connection);
 		} else {
@@ -270,6 +280,9 @@ static void handle_events(struct server *server, int timeout_ms)
 			watch(server, connection, EPOLL_CTL_MOD);
 		}
 	}
+	/* Last, so that those who have left do not count against the limits. */
+	for (int i = 0; newcomers && i < ACCEPTS_PER_POLL; i++)
+		newcomers = accept_client(server);
 }
 
 /* One task has a turn, and goes to the back of the line. */
