@@ -17,17 +17,6 @@ struct destination {
 	char *draft; /* NULL for a pipe, a device or a link, which is written to directly */
 };
 
-static bool is_input(const struct cli_options *options, const struct stat *file)
-{
-	struct stat input;
-
-	for (size_t i = 0; i < options->operand_count; i++)
-		if (stat(options->operands[i], &input) == 0 && input.st_dev == file->st_dev &&
-		    input.st_ino == file->st_ino)
-			return true;
-	return false;
-}
-
 static int destination_open(const struct cli_options *options, struct destination *to)
 {
 	const char *path = options->session.output ? options->session.output : "-";
@@ -37,10 +26,6 @@ static int destination_open(const struct cli_options *options, struct destinatio
 
 	if (!options->session.output && isatty(STDOUT_FILENO)) {
 		say("report writes a file; name one with -o, as in -o report.html");
-		return -EINVAL;
-	}
-	if (stat(path, &file) == 0 && S_ISREG(file.st_mode) && is_input(options, &file)) {
-		say("%s is also an input, and would be overwritten; give -o another name", path);
 		return -EINVAL;
 	}
 	mask = umask(0);

@@ -20,7 +20,7 @@ function callTable(title, steps, finding) {
       threadName(step),
       html("code", {}, step.fn),
       html("code", {}, step.handle),
-      html("code", {}, resultName(step)),
+      html("code", {}, joined([resultName(step), step.detail], " ")),
       age !== undefined && duration(Math.abs(age)),
     ];
   });

@@ -9,15 +9,26 @@ const PHASE_WORDS = [
   ["call", /\bfailed\b/],
   ["restored", /restor|unlock|resum|replay/],
   ["checkpointed", /checkpoint|dump|lock|toggl|suspend/],
-  ["released", /\bun(map|pin|regist|load|b[io])|free|destroy|clos|releas|reset|exit|ended|kill|died|exec/],
+  ["released", /\bun(map|pin|regist|load|b[io])|free|destroy|clos|releas|reset/],
+  ["exited", /exit|ended|kill|died|exec|replaced/],
   ["shared", /export|import|shar|fork|inherit|insert/],
-  ["created", /creat|alloc|pin|map|regist|open|load|reserv|retain|bound|made|instantiat/],
+  ["created", /creat|alloc|pin|map|regist|open|load|reserv|retain|bound|looked up/],
 ];
 
 /** @param {Step} step */
 function phaseOf(step) {
   const words = (step.action ?? step.fn ?? "").toLowerCase();
-  return PHASE_WORDS.find(([, pattern]) => pattern.test(words))?.[0] ?? "call";
+  const phase = PHASE_WORDS.find(([, pattern]) => pattern.test(words))?.[0] ?? "call";
+  return phase === "created" && /Ipc|Import/.test(step.fn ?? "") ? "shared" : phase;
+}
+
+/**
+ * A crash blames nobody, so it is no misuse.
+ * @param {string | undefined} kind
+ * @returns {Partial<Mark>}
+ */
+function findingLook(kind) {
+  return { phase: kind === "crash" ? "crashed" : "misused", label: kind ?? "" };
 }
 
 /** @param {Actor} actor */
@@ -31,13 +42,13 @@ function processKey(actor) {
  * @returns {Mark}
  */
 function markOf(step, look = {}) {
-  return { step, phase: phaseOf(step), label: step.action ?? "", minor: false, fault: false, ...look };
+  return { step, phase: phaseOf(step), label: step.action ?? "", life: false, minor: false, fault: false, ...look };
 }
 
 /** @param {Crash} crash */
 function crashMarks(crash) {
   return [
-    ...(crash.earlier ?? []).map((step) => markOf(step, { phase: "misused" })),
+    ...(crash.earlier ?? []).map((step) => markOf(step, findingLook(step.action))),
     ...(crash.in_flight ?? []).map((step) => markOf(step, { phase: "call", label: "in flight" })),
     ...(crash.failed ?? []).map((step) => markOf(step, { phase: "call", label: "failed" })),
     ...(crash.recent ?? []).map((step) => markOf(step, { phase: "call", minor: true })),
@@ -55,25 +66,28 @@ function otherMisuses(finding, groups) {
   return groups.flatMap((group) => group.findings)
     .filter((other) => other.time !== finding.time && other.handle === finding.handle)
     .filter((other) => processKey(other) === processKey(finding) && other.history?.[0]?.time === birth.time)
-    .map((other) => markOf({ ...other, detail: other.message }, { phase: "misused", label: other.kind, minor: true }));
+    .map((other) => markOf({ ...other, detail: other.message }, { ...findingLook(other.kind), minor: true }));
 }
 
 /**
- * Puts `mark` among `marks` by its time, unless they show that moment already.
+ * Whether `step` is the moment that `shown` stands for. A milestone names only its process.
+ * @param {Step} shown
+ * @param {Step} step
+ */
+function sameMoment(shown, step) {
+  return !!step.time && shown.time === step.time && processKey(shown) === processKey(step) &&
+    (!step.tid || (shown.tid === step.tid && shown.fn === step.fn));
+}
+
+/**
+ * Puts `mark` among `marks` by its time, or else just before the fault.
  * @param {Mark[]} marks
  * @param {Mark} mark
  */
 function insertMark(marks, mark) {
-  const { step } = mark;
-  const time = nanoseconds(step.time);
-  if (time === undefined) {
-    marks.splice(marks.findIndex((other) => other.fault), 0, mark);
-  } else if (!marks.some((other) => other.step.time === step.time && processKey(other.step) === processKey(step) &&
-      (!step.tid || step.tid === other.step.tid) && (step.fn === other.step.fn || !step.tid) &&
-      !(other.fault && mark.label === "in flight"))) {
-    const later = marks.findIndex((other) => (nanoseconds(other.step.time) ?? 0n) >= time);
-    marks.splice(later < 0 ? marks.length : later, 0, mark);
-  }
+  const time = nanoseconds(mark.step.time);
+  const later = marks.findIndex((other) => (time === undefined ? other.fault : (nanoseconds(other.step.time) ?? 0n) >= time));
+  if (!marks.some((other) => sameMoment(other.step, mark.step))) marks.splice(later < 0 ? marks.length : later, 0, mark);
 }
 
 /**
@@ -82,8 +96,10 @@ function insertMark(marks, mark) {
  * @param {ReportData} report
  */
 export function marksOf(finding, report) {
-  const marks = (finding.history ?? []).map((step) => markOf(step));
-  marks.push(markOf(finding, { phase: "misused", label: finding.kind, fault: true }));
+  const history = finding.history ?? [];
+  const itself = history.find((step) => sameMoment(finding, step) && step.fn === finding.fn && phaseOf(step) === "call");
+  const marks = history.filter((step) => step !== itself).map((step) => markOf(step, { life: true }));
+  marks.push(markOf({ ...itself, ...finding }, { ...findingLook(finding.kind), life: true, fault: true }));
 
   const involved = new Set(marks.map((mark) => processKey(mark.step)));
   const milestones = report.milestones.filter((step) => step.time && involved.has(processKey(step)));
@@ -96,6 +112,11 @@ export function marksOf(finding, report) {
   return marks;
 }
 
+/** @param {Mark} mark */
+export function endsHandle(mark) {
+  return mark.phase === "released" || mark.phase === "exited";
+}
+
 /**
  * The mark that a reader wants first, beside the fault: the release, or else the last big step.
  * @param {Mark[]} marks
@@ -103,7 +124,7 @@ export function marksOf(finding, report) {
 export function tellingMark(marks) {
   const fault = marks.findIndex((mark) => mark.fault);
   const before = marks.slice(0, fault).filter((mark) => !mark.minor).reverse();
-  const releases = before.filter((mark) => mark.phase === "released");
+  const releases = before.filter(endsHandle);
   const telling = releases.find((mark) => mark.step.fn === marks[fault].step.fn) ?? releases[0] ??
     before.find((mark) => mark.step.stack?.length);
   return telling ? marks.indexOf(telling) : fault;

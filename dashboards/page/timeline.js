@@ -2,7 +2,7 @@
 // be released twice within a microsecond; the axis gives each mark's distance from the fault.
 import { html, svg } from "./dom.js";
 import { actorName, duration, joined, secondsBetween } from "./format.js";
-import { lanesOf } from "./marks.js";
+import { endsHandle, lanesOf } from "./marks.js";
 
 /**
  * A shape for each phase, so that colour is not the only difference.
@@ -15,6 +15,8 @@ const GLYPHS = {
   checkpointed: "M-6-7h4.5v14h-4.5zM1.5-7h4.5v14h-4.5z",
   restored: "M-6-7.5 7.5 0-6 7.5z",
   misused: "M-5-8 0-3 5-8 8-5 3 0 8 5 5 8 0 3-5 8-8 5-3 0-8-5z",
+  crashed: "M3-9-7 2h6l-2 7 10-11h-6z",
+  exited: "M-2-7h4v14h-4z",
   call: "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0",
 };
 
@@ -40,7 +42,7 @@ function placed(node, row, column) {
  * @param {Mark} mark
  * @param {Step} fault
  */
-export function distanceFromFault(mark, fault) {
+function distanceFromFault(mark, fault) {
   const seconds = secondsBetween(fault.time, mark.step.time);
   if (seconds === undefined) return "";
   return `${seconds < 0 ? "−" : seconds > 0 ? "+" : ""}${duration(Math.abs(seconds))}`;
@@ -65,13 +67,13 @@ function markButton(mark) {
 function drawLifeLine(canvas, marks, buttons) {
   const points = marks
     .map((mark, index) => ({ mark, node: buttons[index] }))
-    .filter(({ mark }) => mark.fault || (!mark.minor && mark.phase !== "call"))
+    .filter(({ mark }) => mark.life)
     .map(({ mark, node }) => ({ mark, x: node.offsetLeft + node.offsetWidth / 2, y: node.offsetTop + node.offsetHeight / 2 }));
   let released = false;
   canvas.replaceChildren(...points.slice(1).map((to, index) => {
     const from = points[index];
     const turn = to.x - Math.min(76, (to.x - from.x) / 2);
-    released = from.mark.phase === "released" || (released && from.mark.phase !== "created");
+    released = endsHandle(from.mark) || (released && !["created", "restored"].includes(from.mark.phase));
     const curve = `H${turn - 14}C${turn + 6} ${from.y} ${turn - 6} ${to.y} ${turn + 14} ${to.y}H${to.x}`;
     return svg("path", { class: released ? "dead" : "alive", d: `M${from.x} ${from.y}${curve}` });
   }));
@@ -93,7 +95,7 @@ export function timeline(finding, marks, choose) {
   const grid = html("div", { class: "grid" }, canvas);
   const buttons = marks.map(markButton);
 
-  const columns = marks.map((mark) => (mark.minor ? "26px" : "minmax(max-content, 1fr)"));
+  const columns = marks.map((mark) => (mark.minor ? "20px" : "minmax(min-content, 1fr)"));
   grid.style.gridTemplateColumns = `var(--lane-names) ${columns.join(" ")}`;
   grid.append(placed(html("div", { class: "corner" }, finding.time && "time from the fault"), 1, 1));
   lanesOf(marks).forEach((lane, row) => {

@@ -115,13 +115,16 @@ interface ReportData {
   revision?: string;
 }
 
-type Phase = "created" | "shared" | "released" | "checkpointed" | "restored" | "misused" | "call";
+type Phase =
+  | "created" | "shared" | "released" | "checkpointed" | "restored" | "misused" | "crashed" | "exited" | "call";
 
 interface Mark {
   step: Step;
   phase: Phase;
   label: string;
-  /** Context, drawn small. */
+  /** Part of the handle's own history. */
+  life: boolean;
+  /** Drawn small. */
   minor: boolean;
   fault: boolean;
 }

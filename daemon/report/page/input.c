@@ -86,7 +86,8 @@ static void take_event(void *context, const struct event *event)
 		session_event(reading->session, event);
 		checker_totals(session_checker(reading->session), &held);
 		reading->calls += event_starts_call(event);
-		series_add(&digest->series, event->time, reading->calls, &held);
+		if (reading->calls)
+			series_add(&digest->series, event->time, reading->calls, &held);
 		if (digest->trace)
 			perfetto_totals(digest->trace, &held);
 	}
