@@ -167,6 +167,10 @@ int http_configure(struct http *http, const struct http_options *options)
 
 	if (error)
 		return error;
+	if (http->server && http_settings_equal(&earlier, &wanted)) {
+		http_settings_free(&wanted);
+		return 0;
+	}
 	stop_server(http);
 	http->settings = wanted;
 	error = start_server(http);

@@ -23,6 +23,7 @@ struct http_settings {
 
 /* On failure it has told the user why, holds nothing, and returns a negative errno. */
 int http_settings_load(const struct http_options *options, struct http_settings *settings);
+bool http_settings_equal(const struct http_settings *a, const struct http_settings *b);
 void http_settings_free(struct http_settings *settings);
 
 /* See http_options.listen. Names other than "localhost" are refused: a look-up could block. */
