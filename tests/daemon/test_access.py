@@ -90,10 +90,12 @@ def test_reused_pid_is_not_inherited(watching, cgroup, alice, bob, served, advan
     first, keeper = (advance(alice.start(served, "fault"), "start") for _ in range(2))
     trace = alice.trace("--calls", "-p", f"{first.pid},{keeper.pid}").ready()
     first.close()
-    heir = harness.run(
-        "/usr/bin/python3", "-c", WITH_PID, first.pid, bob.uid, cgroup, served, "fault"
-    )
-    assert heir.returncode == 0, heir
+    command = ["/bin/sh", "-c", f"echo born; read line; exec {served} fault"]
+    heir = harness.Process("/usr/bin/python3", "-c", WITH_PID, first.pid, bob.uid, cgroup, *command)
+    heir.expect("born")
+    assert bob.ask("handles", "-p", first.pid).of_type("holdings")
+    heir.close_stdin()
+    assert heir.wait() == 0, heir
 
     [finding] = watching.wait_for_findings(1)
     assert (finding["pid"], finding["uid"]) == (first.pid, bob.uid)

@@ -156,7 +156,7 @@ def test_deleted_library_in_a_private_home(daemon, public, alice, served, advanc
 
 @pytest.mark.guest
 def test_watch_all_on_older_kernels(start_daemon, alice, served, advance):
-    daemon = start_daemon("watch = all", more_capabilities=("sys_admin",))
+    daemon = start_daemon("watch = all")
     job = advance(alice.start(served, "fault"), "start", "allocated")
     trace = alice.trace("--all").ready()
     advance(job, "end")

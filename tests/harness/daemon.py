@@ -26,9 +26,11 @@ def unit_capabilities() -> list[str]:
 
 
 def with_capabilities(names: Iterable[str]) -> list[str]:
-    """A command prefix."""
+    """A command prefix. As under systemd, tracefs is mounted beforehand."""
     kept = ",".join(["-all", *(f"+{name}" for name in names)])
-    return [need_program("setpriv"), "--no-new-privs", f"--bounding-set={kept}"]
+    script = 'mountpoint -q "$0" || mount -t tracefs none "$0"; exec "$@"'
+    mount = [need_program("unshare"), "-m", "sh", "-c", script, "/sys/kernel/tracing"]
+    return [*mount, need_program("setpriv"), "--no-new-privs", f"--bounding-set={kept}"]
 
 
 class Daemon:
@@ -157,7 +159,13 @@ class User:
         return {"env": self.env | (env or {}), "cwd": self.home, "preexec_fn": become}
 
     def start(self, *argv, env: dict | None = None, cgroup: Path | None = None) -> Process:
-        return Process(*argv, **self._options(env, cgroup))
+        """In a cgroup, it runs as under a scheduler: from a process that the daemon knows."""
+        if not cgroup:
+            return Process(*argv, **self._options(env, None))
+        job = Process("sh", "-c", 'read line; exec "$@"', "sh", *argv, **self._options(env, cgroup))
+        self.tool("handles", "-p", job.pid)
+        job.send()
+        return job
 
     def tool(self, *arguments) -> Process:
         """Runs gpuhandle-trace to its end with exactly these arguments."""
