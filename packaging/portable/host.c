@@ -52,7 +52,8 @@ static void finish_query(FILE *answer, pid_t pid)
 struct passwd *__wrap_getpwuid(uid_t uid)
 {
 	struct passwd *user;
-	char key[16];
+	char key[16], line[4096];
+	size_t size;
 	FILE *answer;
 	pid_t pid;
 
@@ -60,8 +61,14 @@ struct passwd *__wrap_getpwuid(uid_t uid)
 	answer = start_query("passwd", key, &pid);
 	if (!answer)
 		return NULL;
-	user = fgetpwent(answer);
+	size = fread(line, 1, sizeof(line), answer);
 	finish_query(answer, pid);
+	/* fgetpwent() seeks, which a pipe cannot do. */
+	answer = size ? fmemopen(line, size, "r") : NULL;
+	if (!answer)
+		return NULL;
+	user = fgetpwent(answer);
+	fclose(answer);
 	return user;
 }
 
