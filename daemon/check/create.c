@@ -53,24 +53,31 @@ static void judge_pinned(struct process *process, struct call *call, const struc
 	verdict_clear(&trial.verdict);
 }
 
+/* A fabric handle, unlike an open file, does not keep its memory alive; a mapping may. */
+static enum evidence evidence_against_import(const struct call_event *event,
+					     const struct handle *source)
+{
+	uint64_t file;
+
+	if (!handle_is_dead(source) && source->process->end == END_NONE)
+		return NO_FAULT;
+	if (!handle_is(source, ANY_ALLOCATION | ANY_POOL))
+		return source->flags & HANDLE_DOUBTFUL ? IF_REJECTED : UNLESS_ACCEPTED;
+	if (call_role(event, ROLE_FILE, &file) || (source->mapped && source->process->end == END_NONE))
+		return NO_FAULT;
+	return IF_REJECTED;
+}
+
 void judge_source_of_new(struct process *process, struct call *call, const struct call_event *event)
 {
 	const struct api_effects *effects = event->function->effects;
-	const uint64_t independent = ONLY(CUDA_IMPORTED_POOL) | ONLY(CUDA_IMPORTED_ALLOCATION);
 	struct handle *source;
 
-	if (handle_types[effects->type].traits & TRAIT_PIN) {
+	if (handle_types[effects->type].traits & TRAIT_PIN)
 		judge_pinned(process, call, event);
-		return;
-	}
-	if (effects->roles[ROLE_TOKEN] < 0 || ONLY(effects->type) & independent)
-		return;
-	source = share_source(process, event);
-	/* The same bytes may have been given out again, in a call that was not seen. */
-	if (source && (handle_is_dead(source) || source->process->end != END_NONE))
+	else if (effects->roles[ROLE_TOKEN] >= 0 && (source = share_source(process, event)))
 		verdict_offer(&call->verdict,
-			      &(struct verdict){ source->flags & HANDLE_DOUBTFUL ? IF_REJECTED
-										 : UNLESS_ACCEPTED,
+			      &(struct verdict){ evidence_against_import(event, source),
 						 KIND_USE_AFTER_RELEASE, CAUSE_DEAD_EXPORT,
 						 .value = source->value, .handle = source });
 }

@@ -11,7 +11,7 @@ static bool outranks(const struct verdict *a, const struct verdict *b)
 
 void verdict_offer(struct verdict *verdict, const struct verdict *candidate)
 {
-	if (!outranks(candidate, verdict))
+	if (candidate->evidence == NO_FAULT || !outranks(candidate, verdict))
 		return;
 	handle_hold(candidate->handle);
 	handle_hold(candidate->other);
