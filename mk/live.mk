@@ -16,7 +16,7 @@ $(BUILD)/live/%: tests/live/programs/%.cc $$(LIVE_NEEDS)
 	@mkdir -p $(@D)
 	$(CXX) -O2 -Itests/standin/include -Wall -Wextra $(WERROR) -pthread $(LIVE_LINK)
 
-$(BUILD)/live/slingshot: $(STANDIN_FABRIC)
+$(BUILD)/live/slingshot: $$(STANDIN_FABRIC)
 $(BUILD)/live/slingshot: LIVE_FABRIC = $(STANDIN_FABRIC) -Wl,-rpath,'$$ORIGIN/../standin/fabric'
 
 $(BUILD)/live/plugin.so: tests/live/linked/plugin.c $$(LIVE_NEEDS)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from .paths import ROOT, program
 from .process import Process
-from .report import Report, functions
+from .report import functions
 from .tracing import Trace, attach, launch
 
 SOURCES = ROOT / "tests/live/programs"
 EXPECTATION = re.compile(r"^expect (\S+) (\d+) (\d+) (\d+) (\S+) (.*?)\r?$", re.MULTILINE)
 RUN_OF_EXPECTS = re.compile(r"(\s*(if \(.*\)\s*)?EXPECT\([^;]*;)+\s*")
 WARNINGS = ("unexportable-memory", "library-mismatch", "leak")
+CHECK_FAILED, TOOL_FAILED = 99, 125
 
 
 def names(program_name: str) -> list[str]:
@@ -87,32 +88,30 @@ def _check_finding(expected: Expectation, finding: dict) -> None:
     _check_history(expected, finding.get("history", []))
 
 
-def verify(report: Report, output: str, besides: tuple[str, ...] = ()) -> list[Expectation]:
-    """The report has exactly the findings that the program's output expects, in that order."""
+def verify(findings: list[dict], output: str) -> list[Expectation]:
+    """These are exactly the findings that the program's output expects, in that order."""
     expected = expectations(output)
-    findings = [found for found in report.findings if found["kind"] not in besides]
     seen = [(one["kind"], None if one["kind"] == "crash" else one["fn"]) for one in findings]
-    assert seen == [(one.kind, one.fn) for one in expected], [found["message"] for found in findings]
+    assert seen == [(one.kind, one.fn) for one in expected], [one["message"] for one in findings]
     for one, finding in zip(expected, findings):
         _check_finding(one, finding)
     return expected
 
 
-def verify_end(process: Process) -> None:
-    """The program ended as it said it would."""
-    assert "the program went wrong" not in process.stderr, process
-    if any(one.kind == "crash" for one in expectations(process.stdout)):
-        assert process.returncode not in (0, 125), process
+def verify_status(output: str, status: int, errors: str) -> None:
+    """The program ended as its output said it would."""
+    if any(one.kind == "crash" for one in expectations(output)):
+        assert status not in (0, CHECK_FAILED, TOOL_FAILED), errors
     else:
-        stated = re.search(r"^status (\d+)$", process.stdout, re.MULTILINE)
-        assert process.returncode == (int(stated[1]) if stated else 0), process
+        stated = re.search(r"^status (\d+)$", output, re.MULTILINE)
+        assert status == (int(stated[1]) if stated else 0), errors
 
 
 def launched(name: str, *arguments, besides: tuple[str, ...] = (), **options) -> Trace:
-    """Launches a scenario under the tracer, and verifies the report."""
+    """Launches a scenario under the tracer, and verifies all findings but those kinds."""
     trace = launch(program(name), *arguments, **options)
-    verify_end(trace.process)
-    verify(trace, trace.stdout, besides)
+    verify_status(trace.stdout, trace.returncode, trace.stderr)
+    verify([one for one in trace.findings if one["kind"] not in besides], trace.stdout)
     return trace
 
 
@@ -134,10 +133,10 @@ def paused(name: str, *arguments, at: str = "start", **options) -> Process:
 def finish(process: Process, trace: Trace) -> Trace:
     """Lets a paused scenario run to its end, where its tracer ends too, and verifies the report."""
     process.close_stdin()
-    process.wait()
-    verify_end(process)
+    status = process.wait()
+    verify_status(process.stdout, status, process.stderr)
     assert trace.wait().returncode == 0, trace
-    verify(trace, process.stdout)
+    verify(trace.findings, process.stdout)
     return trace
 
 

@@ -77,7 +77,7 @@ def test_tracer_in_a_pid_namespace():
     command = ["unshare", "--pid", "--fork", "--mount-proc", harness.TRACER, "--json", "--"]
     done = harness.run(*command, harness.program("loading"), "fault", GDRAPI)
     lines = "".join(line for line in done.stderr.splitlines(True) if line.startswith("{"))
-    assert done.returncode == 0 and scenarios.verify(harness.Report(lines), done.stdout)
+    assert done.returncode == 0 and scenarios.verify(harness.Report(lines).findings, done.stdout)
 
 
 def test_two_copies_at_once(copy):

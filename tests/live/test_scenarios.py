@@ -1,32 +1,72 @@
 """Every scenario that needs no staging: its findings live, and the same from its recording."""
 
+import functools
+import re
+
 import pytest
 
 import harness
 from harness import scenarios
 
 PROGRAMS = "gdrapi cxi fabric slingshot cuda_memory cuda_objects cuda_sharing crashes unwinding"
-CORE = {
-    ("slingshot", "both_threads_release"),
-    ("cuda_sharing", "exporter_dies"),
-    ("cuda_objects", "handles_inherited_through_fork"),
-}
-EVERY = [
-    pytest.param(name, scenario, marks=[pytest.mark.core] * ((name, scenario) in CORE))
-    for name in PROGRAMS.split()
-    for scenario in scenarios.names(name)
-]
+EVERY = [(name, scenario) for name in PROGRAMS.split() for scenario in scenarios.names(name)]
+# A job id for each scenario tells their findings apart.
+ONE_AFTER_ANOTHER = """
+    program=$1 job=0
+    shift
+    for scenario; do
+        SLURM_JOB_ID=$((job += 1)) "$program" "$scenario"
+        echo "ended with $?"
+    done
+"""
+
+
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory):
+    """One tracer for all the scenarios of a program, since starting it takes longer than they do."""
+
+    @functools.cache
+    def trace_program(name):
+        folder = tmp_path_factory.mktemp(name)
+        command = ["sh", "-c", ONE_AFTER_ANOTHER, "sh", harness.program(name), *scenarios.names(name)]
+        flags = ["--record", folder / "recording"]
+        return harness.launch(*command, flags=flags, cwd=folder), folder / "recording"
+
+    return trace_program
 
 
 @pytest.mark.parametrize("name, scenario", EVERY)
-def test_scenario(name, scenario, tmp_path):
-    recording = tmp_path / "recording"
-    trace = scenarios.launched(name, scenario, flags=["--record", recording], cwd=tmp_path)
-    assert trace.summary["calls"] > 0 and trace.summary["lost"] == 0
-    assert trace.summary["findings"] == len(trace.findings)
-    for expected, finding in zip(scenarios.expectations(trace.stdout), trace.findings):
+def test_scenario(name, scenario, traced):
+    trace, _ = traced(name)
+    index = scenarios.names(name).index(scenario)
+    output, status = re.findall(r"(.*?)^ended with (\d+)$", trace.stdout, re.DOTALL | re.MULTILINE)[index]
+    scenarios.verify_status(output, int(status), trace.stderr)
+    findings = [finding for finding in trace.findings if finding["job"] == str(index + 1)]
+    for expected, finding in zip(scenarios.verify(findings, output), findings):
         assert finding["confidence"] == expected.details.get("confidence", "certain"), finding
-    assert harness.replay(recording).findings == trace.findings
+
+
+@pytest.mark.parametrize("name", PROGRAMS.split())
+def test_nothing_is_lost_and_replay_gives_the_same(name, traced):
+    trace, recording = traced(name)
+    assert trace.of_type("loss") == [] and trace.summary["lost"] == 0
+    assert trace.summary["findings"] == len(trace.findings) == len(scenarios.expectations(trace.stdout))
+    replayed = harness.replay(recording)
+    assert replayed.findings == trace.findings
+    assert replayed.summary["calls"] == trace.summary["calls"]
+
+
+@pytest.mark.core
+@pytest.mark.parametrize(
+    "name, scenario",
+    [
+        ("slingshot", "both_threads_release"),
+        ("cuda_sharing", "exporter_dies"),
+        ("cuda_objects", "handles_inherited_through_fork"),
+    ],
+)
+def test_launched(name, scenario):
+    assert scenarios.launched(name, scenario).errors
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_attach_reports_on_stdout_and_announces_itself_once():
         assert job.wait() == 0
     assert tracer.wait() == 0
     assert tracer.stderr.count("gpuhandle-trace: tracing") == 1
-    assert scenarios.verify(harness.Report(tracer.stdout), "".join(job.stdout for job in jobs))
+    assert scenarios.verify(harness.Report(tracer.stdout).findings, "".join(job.stdout for job in jobs))
 
 
 def test_calls_are_printed_with_arguments_and_results():
@@ -236,4 +236,4 @@ def test_cgroup_has_its_present_and_future_processes_and_no_others(cgroup):
     join = f'echo $$ >{cgroup}/step/cgroup.procs && exec "$@"'
     future = harness.run("sh", "-c", join, "sh", harness.program("slingshot"), "unpin_of_a_value_that_no_pin_returned")
     trace.wait_for_finding("crash")
-    assert len(scenarios.verify(trace.detach(), present.stdout + future.stdout)) == 3
+    assert len(scenarios.verify(trace.detach().findings, present.stdout + future.stdout)) == 3

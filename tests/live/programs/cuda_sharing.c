@@ -85,6 +85,11 @@ SCENARIO(same_address_is_exported_again)
 		wait_for_exporter();
 }
 
+FRAME void complete_chunk(CUdeviceptr memory)
+{
+	cuIpcCloseMemHandle(memory);
+}
+
 SCENARIO(each_chunk_closes_the_mapping)
 {
 	if (is_exporter())
@@ -93,11 +98,11 @@ SCENARIO(each_chunk_closes_the_mapping)
 
 	for (size_t chunk = 0; chunk < 4; chunk++)
 		OK(cuMemcpyHtoDAsync(memory + chunk * 4096, host_buffer, 4096, NULL));
-	for (int chunk = 0; chunk < 4; chunk++) {
-		if (chunk == 1)
-			EXPECT("double-unmap cuIpcCloseMemHandle history=cuIpcOpenMemHandle");
-		cuIpcCloseMemHandle(memory);
-	}
+	complete_chunk(memory);
+	EXPECT("double-unmap cuIpcCloseMemHandle in=complete_chunk history=cuIpcOpenMemHandle");
+	complete_chunk(memory);
+	complete_chunk(memory);
+	complete_chunk(memory);
 	finish();
 }
 
