@@ -7,8 +7,11 @@ class Peer:
     def __init__(self, process: Process):
         self.process = process
         self._commands = 0
+        process.expect("^up$")
 
     def do(self, command: str) -> str:
+        if not self._commands:
+            self.process.send()
         self._commands += 1
         self.process.send(command)
         return self.process.expect(rf"^{self._commands} (\S*) done$")[1]

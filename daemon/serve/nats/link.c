@@ -32,6 +32,18 @@ struct uplink {
 	char complaint[256];
 };
 
+/*
+ * The library is the whole process's. Its threads free TLS state in the background, and would crash
+ * if OpenSSL's exit handler ran first, so the last user stops them.
+ */
+static void count_library_users(int change)
+{
+	static atomic_int users;
+
+	if (atomic_fetch_add(&users, change) + change == 0)
+		nats_CloseAndWait(REQUEST_WAIT_MS);
+}
+
 static void link_drop(struct uplink *link)
 {
 	if (atomic_fetch_sub(&link->references, 1) > 1)
@@ -273,6 +285,7 @@ int uplink_open(const struct link_settings *settings, const struct link_job *job
 	link->retry_ms = FIRST_RETRY_MS;
 	/* The library starts threads too, and none of them may take the daemon's signals. */
 	sigfillset(&all);
+	count_library_users(1);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	error = start(link, settings);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -281,6 +294,7 @@ int uplink_open(const struct link_settings *settings, const struct link_job *job
 			close(link->wake_fd);
 		natsOptions_Destroy(link->options);
 		free(link);
+		count_library_users(-1);
 		return error;
 	}
 	*opened = link;
@@ -291,11 +305,15 @@ void uplink_close(struct uplink *link)
 {
 	uint64_t until = utc_ns() + CLOSE_WAIT_NS;
 	struct timespec deadline = { until / NS_PER_SECOND, until % NS_PER_SECOND };
+	bool ended;
 
 	link->closing = true;
 	uplink_wake(link);
 	/* The library sets no deadline for a TLS handshake. */
-	if (pthread_timedjoin_np(link->thread, NULL, &deadline) != 0)
+	ended = pthread_timedjoin_np(link->thread, NULL, &deadline) == 0;
+	if (!ended)
 		pthread_detach(link->thread);
 	link_drop(link);
+	if (ended)
+		count_library_users(-1);
 }

@@ -1,6 +1,6 @@
 /*
- * One end of an RMA conversation on the real libfabric. It takes commands on stdin, answers each
- * with a numbered line, and lets the provider make progress meanwhile.
+ * One end of an RMA conversation on the real libfabric. It waits for a line, so that a tracer can
+ * attach. It then takes commands on stdin, and answers each with a numbered line.
  *
  *     rma_peer PROVIDER ADDRESS [msg]
  */
@@ -202,6 +202,10 @@ int main(int argc, char **argv)
 	if (argc < 3)
 		return 2;
 	setvbuf(stdin, NULL, _IONBF, 0);
+	puts("up");
+	fflush(stdout);
+	if (!fgets(line, sizeof(line), stdin))
+		return 0;
 	start(&peer, argv[1], argv[2], argc > 3);
 	for (int number = 1;; number++) {
 		char command[16] = "", argument[160] = "";
