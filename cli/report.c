@@ -109,7 +109,7 @@ static void write_sarif(struct buffer *out, const struct digest *digest)
 
 	sarif_write(out, digest->faults, root);
 	if (faults_overflowed(digest->faults))
-		say("the log has only the first %d distinct faults of each severity; replay prints "
+		say("the log has only the first %d distinct faults of a kind; replay prints "
 		    "them all",
 		    FAULT_LIMIT);
 	free(root);

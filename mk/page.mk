@@ -10,5 +10,6 @@ $(BUILD)/generated/page.html.inc: $(BUILD)/generated/page.html
 	od -An -v -tu1 $< | sed -E 's/ +([0-9]+)/\1,/g' > $@
 
 .PHONY: lint-page
+lint: lint-page
 lint-page: ## check the types of the report page's JavaScript
-	tsc -p dashboards/page/jsconfig.json
+	@tsc -p dashboards/page/jsconfig.json

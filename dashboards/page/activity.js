@@ -1,7 +1,7 @@
 // The activity view: what the job held over time, and the libraries that it really loaded.
 import { chart } from "./chart.js";
 import { byId, emptyState, fill, html, table } from "./dom.js";
-import { bytes, clockTime, grouped, secondsBetween } from "./format.js";
+import { brief, bytes, clockTime, grouped, secondsBetween } from "./format.js";
 
 const FLAG_LIMIT = 100;
 
@@ -25,8 +25,8 @@ function charts({ activity, groups }) {
   return html("div", {},
     html("p", { class: "muted" }, origin),
     html("div", { class: "charts" },
-      chart("Live handles", axis, seriesOf(activity.handles), grouped, 10),
-      chart("Calls so far", axis, [{ name: "calls", values: activity.calls }], grouped, 10),
+      chart("Live handles", axis, seriesOf(activity.handles), brief, 10),
+      chart("Calls so far", axis, [{ name: "calls", values: activity.calls }], brief, 10),
       chart("Allocated memory", axis, seriesOf(activity.allocated), bytes, 2),
       chart("Pinned and registered memory", axis, seriesOf(activity.pinned), bytes, 2)));
 }

@@ -70,8 +70,7 @@ export class FindingsView {
     byId("findings").classList.toggle("none", !report.groups.length);
     const focused = byId("groups").contains(document.activeElement);
     this.list();
-    const same = this.listed.find(({ group }) => group.id === this.open?.id);
-    if (same && same.group.count === this.open?.count) this.highlight(focused);
+    if (this.listed.some(({ group }) => group.id === this.open?.id)) this.highlight(focused);
     else this.followLink();
   }
 

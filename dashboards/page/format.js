@@ -42,7 +42,12 @@ export function bytes(count) {
 
 /** @param {number} count */
 export function grouped(count) {
-  return count.toLocaleString("en-US");
+  return String(count).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+/** @param {number} count */
+export function brief(count) {
+  return count < 1e6 ? grouped(count) : count.toLocaleString("en-US", { notation: "compact", maximumFractionDigits: 2 });
 }
 
 /**

@@ -7,6 +7,8 @@ import { followDaemon } from "./live.js";
 
 /** @type {FindingsView | undefined} */
 let findingsView;
+/** @type {ReportData | undefined} */
+let latest;
 
 /** @param {string} chosen */
 function showView(chosen) {
@@ -14,6 +16,7 @@ function showView(chosen) {
     byId(view).hidden = view !== chosen || !findingsView;
     byId(`show-${view}`).setAttribute("aria-pressed", String(view === chosen));
   }
+  if (latest && chosen === "activity") showActivity(latest);
 }
 
 /** @param {string} theme "light", "dark", or "" to follow the system */
@@ -55,8 +58,9 @@ function showHeader({ title, totals, notes, omitted }) {
 
 /** @param {ReportData} report */
 function showReport(report) {
+  latest = report;
   showHeader(report);
-  showActivity(report);
+  if (!byId("activity").hidden) showActivity(report);
   if (!findingsView) {
     byId("findings").hidden = false;
     findingsView = new FindingsView(report);

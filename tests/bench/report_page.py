@@ -2,6 +2,7 @@
 """The page for a recording of a million calls: its size, and how long Chromium takes to open it."""
 
 import json
+import os
 import statistics
 import sys
 import tempfile
@@ -40,7 +41,9 @@ def main() -> None:
         report = harness.tool("report", recording, "-o", page)
         writing = time.monotonic() - start
         assert report.returncode == 0, report
-        opening = [seconds_to_open(page) for _ in range(RUNS)]
+        small = Path(folder, "small.html")
+        harness.tool("report", stories.gdrcopy().save(Path(folder, "small.jsonl")), "-o", small)
+        opening, floor = zip(*((seconds_to_open(page), seconds_to_open(small)) for _ in range(RUNS)))
         result = {
             "measure": "report_page_for_a_million_calls",
             "target": {"megabytes": 5, "open_seconds": 2},
@@ -48,6 +51,8 @@ def main() -> None:
             "megabytes": round(page.stat().st_size / 1e6, 2),
             "write_seconds": round(writing, 2),
             "open_seconds": {"median": round(statistics.median(opening), 2), "max": round(max(opening), 2)},
+            "against_a_page_of_50_calls": round(statistics.median(opening) / statistics.median(floor), 2),
+            "load_average": round(os.getloadavg()[0], 1),
         }
     print(json.dumps(result))
 

@@ -52,13 +52,25 @@ def test_a_flood_of_warnings_does_not_hide_a_late_error(tmp_path):
     story = Story()
     app = story.process(1, "app")
     app.call("cuMemAllocAsync", dptr=DEVICE, bytesize=64, hStream=0)
-    for site in range(5100):
+    for site in range(2100):
         app.call("cuIpcGetMemHandle", stack(f"app export a.c:{site + 1}"), ret=1, dptr=DEVICE)
     for ret in 0, 1:
         app.call("cuMemFree", ret=ret, dptr=DEVICE)
     data = page_data(story.save(tmp_path / "run.jsonl"))
     assert data["groups"][0]["findings"][0]["kind"] == "double-release"
-    assert (len(data["groups"]), data["omitted"]) == (1000, 4101)
+    assert (len(data["groups"]), data["omitted"]) == (1000, 1101)
+
+
+def test_a_flood_of_errors_does_not_hide_the_crash(tmp_path):
+    story = Story()
+    app = story.process(1, "app")
+    for site in range(2100):
+        app.call("cuMemFree", stack(f"app release a.c:{site + 1}"), ret=1, dptr=DEVICE)
+    app.crash(stack("app main a.c:1"), 0)
+    recording = story.save(tmp_path / "run.jsonl")
+    assert page_data(recording)["groups"][-1]["findings"][0]["kind"] == "crash"
+    sarif = harness.tool("report", "--format", "sarif", recording)
+    assert "only the first 2000" in sarif.stderr and '"ruleId":"crash"' in sarif.stdout
 
 
 @pytest.mark.parametrize("form", ["html", "perfetto", "sarif"])

@@ -22,7 +22,7 @@ struct faults {
 	struct seen *seen;
 	struct rank_groups *ranks;
 	struct fault_totals totals;
-	size_t kept[2]; /* by `warning` */
+	size_t kept[KIND_COUNT][2]; /* by `warning` */
 	size_t example_bytes;
 	bool overflowed;
 };
@@ -87,15 +87,17 @@ static struct fault *fault_of(struct faults *faults, const struct finding *findi
 {
 	uint64_t id =
 		hash_with(finding_fault(finding), finding->warning, finding->actor.process.job);
+	size_t *kept = &faults->kept[finding->kind][finding->warning];
 	struct fault *fault;
 
 	HASH_FIND(hh, faults->by_id, &id, sizeof(id), fault);
-	if (fault || faults->kept[finding->warning] == FAULT_LIMIT)
+	if (fault || *kept == FAULT_LIMIT)
 		return fault;
 	fault = must_calloc(1, sizeof(*fault));
 	fault->id = id;
 	fault->warning = finding->warning;
-	fault->order = faults->kept[finding->warning]++;
+	fault->arrival = HASH_COUNT(faults->by_id);
+	fault->place_in_kind = (*kept)++;
 	HASH_ADD(hh, faults->by_id, id, sizeof(id), fault);
 	return fault;
 }
@@ -160,12 +162,30 @@ bool faults_involve(const struct faults *faults, const char *host, int32_t pid)
 	return has_seen(faults, hash_with(ANY_FAULT, pid, host));
 }
 
-const struct fault **faults_sorted(const struct faults *faults, size_t *count)
+int fault_reading_order(const struct fault *a, const struct fault *b)
+{
+	if (a->warning != b->warning)
+		return a->warning - b->warning;
+	return (a->arrival > b->arrival) - (a->arrival < b->arrival);
+}
+
+static int compare_priority(const void *one, const void *other)
+{
+	const struct fault *a = *(const struct fault *const *)one;
+	const struct fault *b = *(const struct fault *const *)other;
+
+	if (a->warning == b->warning && a->place_in_kind != b->place_in_kind)
+		return a->place_in_kind < b->place_in_kind ? -1 : 1;
+	return fault_reading_order(a, b);
+}
+
+const struct fault **faults_by_priority(const struct faults *faults, size_t *count)
 {
 	const struct fault **sorted = must_calloc(HASH_COUNT(faults->by_id), sizeof(*sorted));
 
+	*count = 0;
 	for (const struct fault *fault = faults->by_id; fault; fault = fault->hh.next)
-		sorted[fault->order + (fault->warning ? faults->kept[false] : 0)] = fault;
-	*count = HASH_COUNT(faults->by_id);
+		sorted[(*count)++] = fault;
+	qsort(sorted, *count, sizeof(*sorted), compare_priority);
 	return sorted;
 }

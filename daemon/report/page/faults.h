@@ -1,6 +1,6 @@
 /*
  * Findings, gathered by fault: the same kind at the same call site in the same job. The table owns
- * its faults. Errors and warnings have separate limits, so a flood of leaks cannot hide an error.
+ * its faults. Each kind has limits of its own, so that a flood of one cannot hide a later crash.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 #include <uthash.h>
 
-#define FAULT_LIMIT    5000 /* for each severity */
+#define FAULT_LIMIT    2000 /* for each kind and severity */
 #define FAULT_EXAMPLES 64
 #define FAULT_HOSTS    32
 
@@ -24,7 +24,8 @@ struct fault {
 	size_t example_count;
 	/* The rest is the table's own. */
 	bool warning;
-	size_t order;
+	size_t arrival;
+	size_t place_in_kind;
 	UT_hash_handle hh;
 };
 
@@ -43,5 +44,7 @@ struct fault_totals faults_totals(const struct faults *faults);
 bool faults_overflowed(const struct faults *faults);
 /* Whether this process has a part in some example. */
 bool faults_involve(const struct faults *faults, const char *host, int32_t pid);
-/* Errors and then warnings, each in order of arrival. The caller frees the array only. */
-const struct fault **faults_sorted(const struct faults *faults, size_t *count);
+/* Errors and then warnings, with the kinds taking turns. The caller frees the array only. */
+const struct fault **faults_by_priority(const struct faults *faults, size_t *count);
+/* As qsort() wants it: errors and then warnings, each in order of arrival. */
+int fault_reading_order(const struct fault *a, const struct fault *b);

@@ -83,11 +83,17 @@ static void share_out_room(struct group *groups, size_t count)
 	}
 }
 
+static int compare_groups(const void *a, const void *b)
+{
+	return fault_reading_order(((const struct group *)a)->fault,
+				   ((const struct group *)b)->fault);
+}
+
 /* Returns how many findings the groups stand for. */
 static uint64_t put_groups(struct buffer *out, const struct faults *faults)
 {
 	size_t count;
-	const struct fault **sorted = faults_sorted(faults, &count);
+	const struct fault **sorted = faults_by_priority(faults, &count);
 	struct group *groups = must_calloc(GROUP_LIMIT, sizeof(*groups));
 	uint64_t findings = 0;
 
@@ -97,6 +103,7 @@ static uint64_t put_groups(struct buffer *out, const struct faults *faults)
 		write_head(&groups[i]);
 	}
 	share_out_room(groups, count);
+	qsort(groups, count, sizeof(*groups), compare_groups);
 	json_open(out, "groups", '[');
 	for (struct group *group = groups; group < groups + count; group++) {
 		if (group->shown) {

@@ -205,7 +205,7 @@ static void put_tool(struct buffer *out)
 void sarif_write(struct buffer *out, const struct faults *faults, const char *root)
 {
 	size_t count;
-	const struct fault **sorted = faults_sorted(faults, &count);
+	const struct fault **sorted = faults_by_priority(faults, &count);
 
 	buffer_puts(out, "{\"$schema\":\"" SCHEMA "\",\"version\":\"2.1.0\",\"runs\":[{");
 	put_tool(out);
