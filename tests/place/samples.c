@@ -243,6 +243,14 @@ EXPORT(int, outside_writes, word *handle)
 	return 0;
 }
 
+EXPORT(int, writes_after_outside, word *spare, word *handle)
+{
+	*spare = 1;
+	outside_fill(spare);
+	*handle = (word)spare;
+	return 0;
+}
+
 EXPORT(word, outside_writes_result, void)
 {
 	word result = 1;

@@ -130,7 +130,7 @@ static void at_exit(struct verifier *verifier, const struct exit_probe *exit)
 	verifier->exit = exit;
 	verifier->has_result = locate(verifier, &exit->result, &verifier->result);
 	uc_mem_read(machine->engine, OBJECTS, verifier->objects, ALL_OBJECTS);
-	memset(verifier->is_unknown, 0, ALL_OBJECTS);
+	memset(verifier->is_unknown, exit->stores_unknown, ALL_OBJECTS);
 	for (size_t i = 0; i < exit->store_count; i++)
 		expect_store(verifier, &exit->stores[i]);
 }
@@ -163,7 +163,7 @@ static const char *check_return(const struct verifier *verifier)
 	if (verifier->has_result && verifier->result != machine_register(verifier->machine, 0))
 		return "wrong result";
 	uc_mem_read(verifier->machine->engine, OBJECTS, objects, ALL_OBJECTS);
-	if (verifier->exit->stores_unknown || memcmp(objects, verifier->objects, ALL_OBJECTS) == 0)
+	if (memcmp(objects, verifier->objects, ALL_OBJECTS) == 0)
 		return NULL;
 	for (size_t i = 0; i < ALL_OBJECTS; i++)
 		if (!verifier->is_unknown[i] && objects[i] != verifier->objects[i])

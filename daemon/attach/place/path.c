@@ -162,12 +162,12 @@ static bool can_be_output(const struct run *run, const struct write *write)
 	return !run_is_stack(run, &write->address) && !write->address.in_file;
 }
 
-static bool list_stores(const struct run *run, bool widen, struct exit_probe *exit)
+static bool list_stores(const struct run *run, size_t first, bool widen, struct exit_probe *exit)
 {
 	struct value starts[PLAN_MAX_STORES];
 
 	exit->store_count = 0;
-	for (size_t i = 0; i < run->write_count; i++) {
+	for (size_t i = first; i < run->write_count; i++) {
 		const struct write *write = &run->writes[i];
 		struct pending_store store = { value_location(&write->address, &exit->frame),
 					       value_location(&write->value, &exit->frame),
@@ -189,6 +189,18 @@ static bool list_stores(const struct run *run, bool widen, struct exit_probe *ex
 		exit->stores[exit->store_count++] = store;
 	}
 	return true;
+}
+
+/* If not all stores can be listed, the last ones are: nothing overwrites those. */
+static void describe_stores(const struct run *run, struct exit_probe *exit)
+{
+	exit->stores_unknown |= run->lost_writes;
+	if (!exit->stores_unknown &&
+	    (list_stores(run, 0, false, exit) || list_stores(run, 0, true, exit)))
+		return;
+	exit->stores_unknown = true;
+	for (size_t first = 0; !list_stores(run, first, false, exit);)
+		first++;
 }
 
 static struct guard guard_of(const struct path *path)
@@ -289,8 +301,7 @@ static const char *evaluate(const struct abi *abi, const struct path *path, bool
 		return no_frame;
 	exit->second_guard = run.assumed;
 	exit->result = value_location(&run.registers[abi->result], &exit->frame);
-	if (run.lost_writes || !(list_stores(&run, false, exit) || list_stores(&run, true, exit)))
-		exit->stores_unknown = true;
+	describe_stores(&run, exit);
 	return exit->frame.kind == LOCATION_REGISTER ? NULL : no_frame;
 }
 

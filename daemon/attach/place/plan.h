@@ -100,8 +100,9 @@ struct exit_probe {
 	struct pending_store stores[PLAN_MAX_STORES];
 	uint8_t caller_count;
 	uint8_t store_count;
-	bool stores_unknown; /* some other write, not to the stack, could not be evaluated */
-	bool early;          /* a call that cannot be followed still runs before the return */
+	/* Other memory may change too: only what `stores` gives a value is then known. */
+	bool stores_unknown;
+	bool early; /* a call that cannot be followed still runs before the return */
 };
 
 struct plan {
