@@ -1,4 +1,5 @@
 #include "serve/config.h"
+#include "serve/privilege.h"
 #include "serve/protocol.h"
 #include "serve/service.h"
 
@@ -74,6 +75,7 @@ static int serve(const char *config_path)
 	struct service *service;
 
 	raise_file_limit();
+	privilege_drop_admin();
 	if (signals < 0)
 		say("cannot wait for signals: %m");
 	if (signals < 0 || service_open(config_path, &service) < 0)

@@ -38,10 +38,10 @@ def cgroup():
 
 @pytest.fixture
 def start_daemon(public, alice, bob):
-    def start(config: str = "watch = requests", more_capabilities: tuple = ()) -> parts.Daemon:
+    def start(config: str = "watch = requests") -> parts.Daemon:
         folder = Path(tempfile.mkdtemp(prefix="daemon-", dir=public))
         folder.chmod(0o755)
-        prefix = parts.with_capabilities([*parts.unit_capabilities(), *more_capabilities])
+        prefix = parts.with_capabilities(parts.unit_capabilities())
         started.append(parts.Daemon(folder, config, prefix))
         alice.env = bob.env = started[-1].env
         return started[-1]

@@ -144,7 +144,10 @@ def test_stop_on_fault(daemon, alice, served, advance):
 
 
 def test_deleted_library_in_a_private_home(daemon, public, alice, served, advance):
-    """What CAP_DAC_READ_SEARCH and CAP_CHECKPOINT_RESTORE are for."""
+    """This takes each of the five capabilities that the daemon always keeps."""
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2:
+        status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+        assert int(re.search(r"CapPrm:\s(\w+)", status)[1], 16).bit_count() == 5
     library = alice.home / "libcuda.so.1"
     library.write_bytes((public / "standin/libcuda.so.1").read_bytes())
     job = advance(alice.start(served, "fault", env={"LD_LIBRARY_PATH": alice.home}), "start")

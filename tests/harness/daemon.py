@@ -21,7 +21,7 @@ from .tracing import TRACING
 def unit_capabilities() -> list[str]:
     """Those that the systemd unit leaves the daemon, as setpriv names them."""
     unit = (ROOT / "packaging/gpuhandled.service").read_text()
-    names = re.search(r"^CapabilityBoundingSet=(.*)", unit, re.MULTILINE)[1].split()
+    names = " ".join(re.findall(r"^CapabilityBoundingSet=(.*)", unit, re.MULTILINE)).split()
     return [name.removeprefix("CAP_").lower() for name in names]
 
 
