@@ -1,5 +1,6 @@
 """Without root, through the daemon, each way to trace behaves as it does with root."""
 
+import os
 import re
 import signal
 from pathlib import Path
@@ -159,6 +160,8 @@ def test_deleted_library_in_a_private_home(daemon, public, alice, served, advanc
 
 @pytest.mark.guest
 def test_watch_all_on_older_kernels(start_daemon, alice, served, advance):
+    if "IN_GUEST" not in os.environ:
+        pytest.skip("probes every process, so it needs the guest: name tests/guest too")
     daemon = start_daemon("watch = all")
     job = advance(alice.start(served, "fault"), "start", "allocated")
     trace = alice.trace("--all").ready()
