@@ -1,6 +1,7 @@
 """Fixtures for every test, the cmocka programs as tests, and the closing count."""
 
 import resource
+import signal
 
 import pytest
 
@@ -13,6 +14,10 @@ from harness import cmocka, process  # noqa: E402
 def pytest_configure(config):
     # Many of the programs crash on purpose.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    # A shell's & and nohup ignore these, and each process that a test starts would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_collect_file(parent, file_path):
