@@ -35,16 +35,21 @@ static __always_inline bool wait_is_over(const struct waiter *waiter)
 	       now > waiter->deadline || now > shared.heartbeat + HOLD_SILENCE_NS;
 }
 
-static long wait_a_moment(__u32 index, struct waiter *waiter)
+/* BPF cannot yield, but this helper does, which lets a tracer on the same CPU run. */
+static __always_inline void yield_cpu(void)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	char byte;
 
+	bpf_copy_from_user_task(&byte, 1, (void *)BPF_CORE_READ(task, mm, start_stack), task, 0);
+}
+
+static long wait_a_moment(__u32 index, struct waiter *waiter)
+{
 	(void)index;
 	if (wait_is_over(waiter))
 		return 1;
-	/* BPF cannot yield, but this helper does, which lets a tracer on the same CPU run. */
-	bpf_copy_from_user_task(&byte, 1, (void *)BPF_CORE_READ(task, mm, start_stack), task, 0);
+	yield_cpu();
 	return 0;
 }
 
@@ -63,14 +68,19 @@ static __always_inline void wait_for_tracer(__u32 ticket)
 	__sync_val_compare_and_swap(hold_slot(ticket), ticket, 0);
 }
 
+/* Such a thread may be parked: see daemon/attach/parking.h. */
+static __always_inline void wait_in_gate(__u64 ticket, __s32 tid)
+{
+	shared.holders[ticket & (HOLD_SLOTS - 1)] = ticket << 32 | (__u32)tid;
+	wait_for_tracer(ticket);
+}
+
 /* Waits while the tracer reads this process's mappings and places probes. */
 static __always_inline void hold_for_probes(__s32 pid, __s32 tid, __u16 flags)
 {
 	struct hold_record record = { new_header(RECORD_HOLD, pid, tid), take_ticket() };
 
 	record.header.flags = flags;
-	if (!send(&record, sizeof(record), true))
-		return;
-	shared.holders[record.ticket & (HOLD_SLOTS - 1)] = record.ticket << 32 | (__u32)tid;
-	wait_for_tracer(record.ticket);
+	if (send(&record, sizeof(record), true))
+		wait_in_gate(record.ticket, tid);
 }

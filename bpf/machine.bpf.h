@@ -36,9 +36,11 @@ static __always_inline __u32 packed_flags(__u64 flags)
 	return (flags & 1) | (flags >> 1 & 2) | (flags >> 4 & 12) | (flags >> 7 & 16);
 }
 
-#define program_counter(regs) ((regs)->ip)
-#define system_call(regs)     ((regs)->orig_ax)
-#define thread_pointer(task)  BPF_CORE_READ(task, thread.fsbase)
+#define first_parameter(regs)  ((regs)->di)
+#define second_parameter(regs) ((regs)->si)
+#define program_counter(regs)  ((regs)->ip)
+#define system_call(regs)      ((regs)->orig_ax)
+#define thread_pointer(task)   BPF_CORE_READ(task, thread.fsbase)
 
 #else
 
@@ -60,8 +62,10 @@ static __always_inline __u32 packed_flags(__u64 flags)
 	return flags >> 28 & 15;
 }
 
-#define program_counter(regs) ((regs)->pc)
-#define system_call(regs)     ((regs)->syscallno)
-#define thread_pointer(task)  BPF_CORE_READ(task, thread.uw.tp_value)
+#define first_parameter(registers)  ((registers)->regs[0])
+#define second_parameter(registers) ((registers)->regs[1])
+#define program_counter(regs)       ((regs)->pc)
+#define system_call(regs)           ((regs)->syscallno)
+#define thread_pointer(task)        BPF_CORE_READ(task, thread.uw.tp_value)
 
 #endif

@@ -43,6 +43,8 @@ enum link_state {
 
 /* A group's probes serve many links. They have this id, which is always live. */
 #define GROUP_LINK_ID 0
+/* This one is never live. */
+#define SILENT_LINK_ID (MAX_LINKS - 1)
 
 struct shared {
 	__u32 lost;
@@ -53,6 +55,7 @@ struct shared {
 	__u8 line_apart[64]; /* every probe reads the fields above; those below change often */
 	__u64 heartbeat;
 	__u64 last_ticket;
+	__u32 criu_stops; /* how often the probes have stopped a criu */
 	/* A slot has its ticket while the thread waits. Whoever changes it first decides the end.
 	 */
 	__u64 holds[HOLD_SLOTS];

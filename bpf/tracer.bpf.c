@@ -1,4 +1,5 @@
 /* The programs. None knows a library or a function: the sites tell them what to read. */
+#include "bpf/checkpoint.bpf.h"
 #include "bpf/exit.bpf.h"
 #include "bpf/lifecycle.bpf.h"
 #include "bpf/loader.bpf.h"
@@ -43,11 +44,13 @@ int on_call(struct pt_regs *regs)
 	if (!link_is_live(cookie))
 		return 0;
 	thread = current_thread(task);
+	if (cookie & COOKIE_FROM_ANY_PROCESS)
+		thread = checkpoint_caller(task, thread);
 	if (!thread)
 		return 0;
 	send_name_if_new(thread, task);
 	load_registers(&thread->registers, regs);
-	ticket = run_sites(thread, cookie);
+	ticket = run_sites(thread, cookie & ~COOKIE_FROM_ANY_PROCESS);
 	if (ticket > 1)
 		wait_for_tracer(ticket);
 	return 0;
@@ -102,6 +105,16 @@ int on_fork_gate(void)
 	return 0;
 }
 
+SEC("uprobe.s")
+int on_criu_gate(struct pt_regs *regs)
+{
+	__u64 cookie = probe_cookie(regs);
+
+	if (link_is_live(cookie))
+		pass_criu_gate(regs, cookie);
+	return 0;
+}
+
 SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *arguments)
 {
@@ -113,12 +126,14 @@ SEC("tp_btf/sched_process_exec")
 int on_exec(__u64 *arguments)
 {
 	handle_exec((void *)arguments[0], arguments[1], (void *)arguments[2]);
+	notice_checkpointer((void *)arguments[0]);
 	return 0;
 }
 
 SEC("tp_btf/sched_process_exit")
 int on_task_exit(__u64 *arguments)
 {
+	notice_checkpointer_exit((void *)arguments[0]);
 	handle_exit((void *)arguments[0]);
 	return 0;
 }

@@ -29,6 +29,8 @@ int command_findings(const struct cli_options *options);
 int command_report(const struct cli_options *options);
 int command_explain(const struct cli_options *options);
 int command_doctor(const struct cli_options *options);
+/* The program as criu's action script, at this stage of a dump or restore. */
+int criu_action(const char *stage);
 
 /* `status`, unless --error-exitcode applies. */
 int cli_exit_status(const struct cli_options *options, const struct session_totals *totals,

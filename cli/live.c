@@ -18,6 +18,20 @@ static void pass_event(void *context, const struct event *event)
 	session_event(live->session, event);
 }
 
+static void pass_past_event(void *context, const struct event *event)
+{
+	struct live *live = context;
+
+	session_past_event(live->session, event);
+}
+
+static struct checker *checker_of(void *context)
+{
+	struct live *live = context;
+
+	return session_checker(live->session);
+}
+
 static void observe(void *context, const struct event *event)
 {
 	struct live *live = context;
@@ -50,8 +64,8 @@ static int open_session(struct live *live, int32_t launched)
 	const struct cli_options *options = live->options;
 	struct session_options session = options->session;
 
-	session.default_fd = launched ? STDERR_FILENO : STDOUT_FILENO;
-	session.named_pid = launched ? launched : options->pid_count ? options->pids[0] : 0;
+	if (launched)
+		session.named_pid = launched;
 	session.event_observer = (struct event_sink){ observe, live };
 	session.tracer = live->tracer;
 	session.suspect = live->tracer ? tracer_suspect : NULL;
@@ -129,6 +143,7 @@ int live_open(struct live *live, const struct cli_options *options, int32_t laun
 
 	*live = (struct live){ .options = options, .signals = take_signals() };
 	tracer.sink = (struct event_sink){ pass_event, live };
+	tracer.history = (struct tracer_history){ { pass_past_event, live }, checker_of };
 	tracer.all_results |= options->session.calls;
 	if (!error && !through_daemon)
 		error = tracer_open(&tracer, &live->tracer);
@@ -168,6 +183,12 @@ bool live_step(struct live *live, struct signalfd_siginfo *signal)
 		return false;
 	live_next_signal(live, signal);
 	return true;
+}
+
+bool live_signal_ends(const struct signalfd_siginfo *signal)
+{
+	return signal->ssi_signo != SIGCHLD && signal->ssi_signo != SIGUSR1 &&
+	       signal->ssi_signo != SIGUSR2;
 }
 
 bool live_is_overdue(const struct live *live)

@@ -26,6 +26,8 @@ struct live {
 int live_open(struct live *live, const struct cli_options *options, int32_t launched);
 /* Deals with events for a few milliseconds at most. Returns true if it took a signal. */
 bool live_step(struct live *live, struct signalfd_siginfo *signal);
+/* Whether that signal asks us to end. */
+bool live_signal_ends(const struct signalfd_siginfo *signal);
 bool live_is_overdue(const struct live *live);
 /* Whether any followed process still runs; with `users_only`, any that has a watched library. */
 bool live_has_processes(const struct live *live, bool users_only);

@@ -69,8 +69,15 @@ static int run(struct command_line *line)
 int main(int argc, char **argv)
 {
 	struct command_line line;
-	int status = command_line_parse(&line, argc, argv) ? run(&line) : EXIT_TOOL_FAILURE;
+	const char *criu_stage = getenv("CRTOOLS_SCRIPT_ACTION");
+	int status;
 
+	if (argc == 1 && criu_stage) {
+		survive(SIGPIPE);
+		survive(SIGXFSZ);
+		return criu_action(criu_stage);
+	}
+	status = command_line_parse(&line, argc, argv) ? run(&line) : EXIT_TOOL_FAILURE;
 	command_line_free(&line);
 	if (fflush(stdout) != 0 && errno != EPIPE) {
 		say("cannot write to standard output: %s", strerror(errno));

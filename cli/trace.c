@@ -10,12 +10,6 @@
 /* How long a child that outlives the command gets to load a watched library. */
 #define STRAGGLER_NS (500 * NS_PER_MS)
 
-static bool asks_us_to_end(const struct signalfd_siginfo *signal)
-{
-	return signal->ssi_signo != SIGCHLD && signal->ssi_signo != SIGUSR1 &&
-	       signal->ssi_signo != SIGUSR2;
-}
-
 /* The terminal signals the whole foreground group, the command included. */
 static void pass_on(const struct launch *launch, const struct signalfd_siginfo *signal)
 {
@@ -40,7 +34,7 @@ static void trace_stragglers(struct live *live)
 			    "end or you press Ctrl-C");
 			said = true;
 		}
-		if (live_step(live, &signal) && asks_us_to_end(&signal))
+		if (live_step(live, &signal) && live_signal_ends(&signal))
 			return;
 	}
 }
@@ -65,7 +59,7 @@ static int trace_command(const struct cli_options *options)
 	while (status < 0 && !live_is_overdue(&live)) {
 		if (!live_step(&live, &signal))
 			continue;
-		interrupted |= asks_us_to_end(&signal);
+		interrupted |= live_signal_ends(&signal);
 		pass_on(&launch, &signal);
 		status = launch_status(&launch, false);
 	}
@@ -111,7 +105,7 @@ static int trace_running(const struct cli_options *options)
 		    "a rank instead");
 	while (((open_ended && live.tracer) || live_has_processes(&live, false)) &&
 	       !live_is_overdue(&live))
-		if (live_step(&live, &signal) && asks_us_to_end(&signal))
+		if (live_step(&live, &signal) && live_signal_ends(&signal))
 			break;
 	if (!live_close(&live, &totals))
 		return EXIT_TOOL_FAILURE;

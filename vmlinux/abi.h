@@ -38,6 +38,7 @@ enum {
 #define SIGBUS                       7
 #define SIGFPE                       8
 #define SIGSEGV                      11
+#define SIGSTOP                      19
 #define SIGSYS                       31
 #define SIG_DFL                      0
 #define SIG_IGN                      1

@@ -1,6 +1,8 @@
 /* Turns the probes' records of calls into events. This runs for every call, so it is kept lean. */
 #include "attach/internal.h"
 
+#include "attach/checkpoint/checkpoint.h"
+
 /* JIT code appears without the loader. Its mappings are looked for, but not at every call. */
 #define REMAP_INTERVAL_NS (100 * NS_PER_MS)
 
@@ -142,6 +144,18 @@ static void send_call(struct tracer *tracer, struct thread *thread,
 	stack_drop(call->stack);
 }
 
+/* Its caller need not be followed. */
+static void send_checkpoint_call(struct tracer *tracer, struct thread *thread,
+				 const struct call_record *record)
+{
+	struct stack *stack = thread && record->header.type != RECORD_RETURN
+				      ? stack_of(tracer, thread, record)
+				      : NULL;
+
+	checkpoints_call(tracer->checkpoint, record, stack);
+	stack_drop(stack);
+}
+
 void calls_record(struct tracer *tracer, const struct call_record *record)
 {
 	struct thread *thread = thread_of(tracer, &record->header);
@@ -149,8 +163,12 @@ void calls_record(struct tracer *tracer, const struct call_record *record)
 		record->header.type == RECORD_RETURN ? record->entry_time : record->header.time;
 
 	tracer->held_call = record->ticket ? record : NULL;
-	if (thread && entered >= thread->process->since &&
-	    entered >= thread->process->blind_until && record->function < tracer->function_count)
+	if (record->function < tracer->function_count &&
+	    tracer->functions[record->function].function->flags & FUNCTION_CHECKPOINT)
+		send_checkpoint_call(tracer, thread, record);
+	else if (thread && entered >= thread->process->since &&
+		 entered >= thread->process->blind_until &&
+		 record->function < tracer->function_count)
 		send_call(tracer, thread, record);
 	tracer->held_call = NULL;
 	if (record->ticket)

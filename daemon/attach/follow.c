@@ -1,6 +1,7 @@
 /* Following processes that are named by PID. */
 #include "attach/internal.h"
 
+#include "attach/checkpoint/tasks.h"
 #include "attach/library_name.h"
 #include "attach/procfs.h"
 
@@ -61,6 +62,7 @@ struct process *follow_adopt(struct tracer *tracer, int32_t pid, bool from_start
 	identity_read(&process->identity, state.anchor);
 	/* A process that has loaded no watched library has no history to miss. */
 	complete = from_start || !follow_maps_library(tracer, state.anchor);
+	process->attached_late = !complete;
 	process_announce(tracer, process, EVENT_PROCESS, complete, 0);
 	process->unconfirmed = process_sync(tracer, process) && complete;
 	if (!process->has_gate)
@@ -71,6 +73,18 @@ struct process *follow_adopt(struct tracer *tracer, int32_t pid, bool from_start
 unsigned follow_process_flags(unsigned flags)
 {
 	return PROCESS_FOLLOWED | (flags & FOLLOW_HOLD_SUSPECTS ? PROCESS_HOLD_SUSPECTS : 0);
+}
+
+static void explain_restored(struct tracer *tracer, const struct process *process)
+{
+	struct event event = { .type = EVENT_RESTORE, .pid = process->pid };
+
+	tracer_emit(tracer, &event);
+	say("process %d was restored by CRIU, and its calls since then are unknown. So are its "
+	    "handles "
+	    "and CUDA state from before the dump, unless --restored-from names "
+	    "its " STATE_FILE_NAME,
+	    process->pid);
 }
 
 int follow_one(struct tracer *tracer, int32_t pid, unsigned flags)
@@ -107,6 +121,8 @@ int follow_one(struct tracer *tracer, int32_t pid, unsigned flags)
 	process = follow_adopt(tracer, pid, flags & FOLLOW_FROM_START);
 	if (process && flags & FOLLOW_FROM_START)
 		process->unconfirmed = false;
+	if (process && process->has_library && !(flags & FOLLOW_RESTORED) && task_was_restored(pid))
+		explain_restored(tracer, process);
 	return process ? 0 : -ESRCH;
 }
 

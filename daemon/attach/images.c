@@ -3,6 +3,7 @@
 #include "attach/classic/fork_gate.h"
 #include "attach/library_name.h"
 #include "attach/site_table.h"
+#include "bpf/checkpoint.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,6 +42,10 @@ struct images *images_new(const struct tracer_options *options, struct programs 
 static void image_free(struct images *images, struct image *image)
 {
 	site_table_release(&images->sites, image->sites, image->site_count);
+	site_table_release(&images->sites, image->checkpoint_sites, image->checkpoint_site_count);
+	free(image->checkpoint_probes.offsets);
+	free(image->checkpoint_probes.values);
+	free(image->checkpoint_sites);
 	free(image->probes.offsets);
 	free(image->probes.values);
 	free(image->return_probes.offsets);
@@ -122,11 +127,37 @@ static void store_sites(struct images *images, struct image *image, const struct
 	image->incomplete = survey->incomplete || error;
 }
 
+/* These go into every process that has the file, so they are never the unsafe kind. */
+static void plan_checkpoint_calls(struct images *images, struct image *image,
+				  struct survey_request request)
+{
+	struct tracer_options options = *request.options;
+	struct probe_set *probes = &image->checkpoint_probes, none = { 0 };
+	struct survey survey;
+
+	options.full_probes = false;
+	request.options = &options;
+	request.checkpoint_calls = true;
+	survey_library(&request, &survey);
+	image->checkpoint_sites = must_calloc(survey.count, sizeof(*image->checkpoint_sites));
+	if (!site_table_store(&images->sites, &survey, image->checkpoint_sites, probes, &none))
+		image->checkpoint_site_count = survey.count;
+	for (size_t i = 0; i < probes->count; i++)
+		probes->values[i] |= COOKIE_FROM_ANY_PROCESS;
+	free(none.offsets);
+	free(none.values);
+	survey_free(&survey);
+}
+
 static void plan_library(struct images *images, struct image *image, struct elf_file *file,
 			 const struct code_mapping *mapping)
 {
-	struct survey_request request = { images->options, file, image->library, mapping->offset,
-					  mapping->end - mapping->start };
+	struct survey_request request = { images->options,
+					  file,
+					  image->library,
+					  mapping->offset,
+					  mapping->end - mapping->start,
+					  false };
 	const char *build_id = elf_file_build_id(file);
 	struct survey survey;
 
@@ -141,6 +172,8 @@ static void plan_library(struct images *images, struct image *image, struct elf_
 		say("in %s, no safe probe sees some results of %s; --probes full sees them",
 		    mapping->path, survey.without_exit);
 	survey_free(&survey);
+	if (image->library == LIBRARY_CUDA)
+		plan_checkpoint_calls(images, image, request);
 }
 
 static void classify(struct images *images, struct image *image, const struct code_mapping *mapping)

@@ -39,6 +39,12 @@ struct image {
 	struct probe_set return_probes;
 	uint16_t *sites;
 	size_t site_count;
+	/* The checkpoint calls, which any process may make on one that we follow. */
+	struct probe_set checkpoint_probes;
+	uint16_t *checkpoint_sites;
+	size_t checkpoint_site_count;
+	struct link *checkpoint_link;
+	size_t attachments;
 	/* Under --all, one link serves every process. */
 	struct link *shared_link;
 	size_t shared_users;

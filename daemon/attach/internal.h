@@ -39,6 +39,7 @@ struct process {
 	size_t attachment_count;
 	size_t attachment_capacity;
 	struct thread *threads;
+	bool attached_late; /* it had a watched library before we followed it */
 	bool has_gate;
 	bool has_library;
 	bool has_provider;
@@ -90,6 +91,7 @@ struct tracer {
 	struct parking *parking;
 	struct links *links;
 	struct images *images;
+	struct checkpoint *checkpoint;
 	struct module_cache *modules;
 	struct function_masks *functions;
 	size_t function_count;

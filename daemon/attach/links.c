@@ -31,6 +31,7 @@ struct links {
 	struct groups *groups; /* NULL without tracefs */
 	uint32_t last_id;
 	uint64_t probe_count;
+	uint64_t opened;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -118,11 +119,18 @@ void link_close(struct links *links, struct link *link)
 	pthread_mutex_unlock(&links->lock);
 }
 
-void links_wait(struct links *links)
+void links_settle(struct links *links)
 {
 	parking_begin(links->parking);
 	if (links->groups)
 		groups_wait(links->groups);
+	parking_end(links->parking);
+}
+
+void links_wait(struct links *links)
+{
+	links_settle(links);
+	parking_begin(links->parking);
 	pthread_mutex_lock(&links->lock);
 	while (links->unfinished) {
 		if (links->queue)
@@ -178,7 +186,7 @@ static int add_probes(struct links *links, struct link *link, const struct link_
 		return 0;
 	cookies = must_calloc(set->count, sizeof(*cookies));
 	for (size_t i = 0; i < set->count; i++)
-		cookies[i] = COOKIE(link->id, set->values[i]);
+		cookies[i] = COOKIE(request->silent ? SILENT_LINK_ID : link->id, set->values[i]);
 	if (link_is_grouped(link)) {
 		struct group_request group = { request->file,   set->offsets, cookies,
 					       set->count,      program,      at_return,
@@ -203,6 +211,7 @@ static struct link *link_new(struct links *links, uint32_t id, size_t probes, si
 	link->id = id;
 	link->probe_count = probes;
 	links->probe_count += probes;
+	links->opened++;
 	return link;
 }
 
@@ -252,6 +261,17 @@ bool links_can_inherit(const struct links *links)
 	return links->groups;
 }
 
+uint64_t links_opened(const struct links *links)
+{
+	return links->opened;
+}
+
+void links_seal(struct links *links, bool sealed)
+{
+	if (links->groups)
+		groups_seal(links->groups, sealed);
+}
+
 void links_trim(struct links *links)
 {
 	if (!links->groups || !groups_have_unused(links->groups))
@@ -268,6 +288,7 @@ struct links *links_new(struct programs *programs, struct parking *parking)
 	links->programs = programs;
 	links->parking = parking;
 	programs->shared->links[GROUP_LINK_ID] = LINK_LIVE;
+	programs->shared->links[SILENT_LINK_ID] = LINK_CLOSING;
 	groups_open(programs->group_cookies, &links->groups);
 	pthread_mutex_init(&links->lock, NULL);
 	pthread_cond_init(&links->changed, NULL);

@@ -25,6 +25,7 @@ struct link_request {
 	/* A classic link that also fires in future threads and children; see links_can_inherit().
 	 */
 	bool inherit;
+	bool silent; /* it only writes the breakpoints */
 };
 
 struct links;
@@ -35,6 +36,12 @@ void links_free(struct links *links);
 /* Waits until every closed link's breakpoints are gone. */
 void links_wait(struct links *links);
 uint64_t links_probe_count(const struct links *links);
+/* How many have been opened so far. */
+uint64_t links_opened(const struct links *links);
+/* Waits for the links that link_adopt() is still making. */
+void links_settle(struct links *links);
+/* While they are sealed, a new link for one process never writes to another. */
+void links_seal(struct links *links, bool sealed);
 /* False where tracefs cannot be had. */
 bool links_can_inherit(const struct links *links);
 /* Lets go of what has long been unused. It may wait for held threads. */

@@ -23,6 +23,22 @@ static enum program_role image_role(const struct image *image)
 	return image->kind == IMAGE_LOADER ? PROGRAM_GATE : PROGRAM_FORK_GATE;
 }
 
+static void watch_checkpoint_calls(struct tracer *tracer, struct image *image)
+{
+	struct link_request request = { .role = PROGRAM_CALL,
+					.file = image->fd,
+					.probes = &image->checkpoint_probes,
+					.classic = !tracer->programs.multi_links };
+	int error = request.probes->count
+			    ? link_open(tracer->links, &request, &image->checkpoint_link)
+			    : 0;
+
+	if (error)
+		say("cannot watch the cuCheckpointProcess calls (%s): use cuda-checkpoint, which "
+		    "is seen",
+		    strerror(-error));
+}
+
 /* With `process` NULL, or under --all, the link is the image's shared one. */
 int attachment_open(struct tracer *tracer, struct attachment *attachment,
 		    const struct process *process)
@@ -43,6 +59,8 @@ int attachment_open(struct tracer *tracer, struct attachment *attachment,
 	int error = 0;
 
 	tracer_long_heartbeat(tracer);
+	if (image->attachments++ == 0)
+		watch_checkpoint_calls(tracer, image);
 	if (!shared) {
 		error = link_open(tracer->links, &request, &attachment->link);
 		attachment->inherited = inherit && !error;
@@ -60,6 +78,10 @@ void attachment_close(struct tracer *tracer, struct attachment *attachment)
 	struct image *image = attachment->image;
 
 	link_close(tracer->links, attachment->link);
+	if (--image->attachments == 0) {
+		link_close(tracer->links, image->checkpoint_link);
+		image->checkpoint_link = NULL;
+	}
 	if (attachment->shared && --image->shared_users == 0) {
 		link_close(tracer->links, image->shared_link);
 		image->shared_link = NULL;
@@ -350,7 +372,7 @@ static void adopt_gates(struct tracer *tracer, struct process *child, const stru
 		if (!gate.inherited)
 			continue;
 		gate.link = link_adopt(tracer->links, gate.link, child->pid);
-		image_hold(gate.image);
+		image_hold(gate.image)->attachments++;
 		add_attachment(child, &gate);
 		child->has_gate = parent->has_gate;
 	}

@@ -72,6 +72,8 @@ static void choose_programs(struct tracer_bpf *object, const struct programs *pr
 	if (programs->multi_links) {
 		bpf_program__set_expected_attach_type(object->progs.on_call, ATTACH_UPROBE_MULTI);
 		bpf_program__set_expected_attach_type(object->progs.on_gate, ATTACH_UPROBE_MULTI);
+		bpf_program__set_expected_attach_type(object->progs.on_criu_gate,
+						      ATTACH_UPROBE_MULTI);
 	}
 }
 
@@ -127,6 +129,8 @@ int programs_load(struct programs *programs, size_t ring_bytes, bool full_stacks
 	programs->cgroups = bpf_map__fd(programs->object->maps.cgroups);
 	programs->pythons = bpf_map__fd(programs->object->maps.pythons);
 	programs->group_cookies = bpf_map__fd(programs->object->maps.group_cookies);
+	programs->stopped_crius = bpf_map__fd(programs->object->maps.stopped_crius);
+	programs->pid_namespace = programs->object->rodata->settings.pid_namespace;
 	return 0;
 }
 
@@ -160,6 +164,8 @@ int programs_fd(struct programs *programs, enum program_role role, bool classic)
 {
 	struct tracer_bpf *object = programs->object;
 
+	if (role == PROGRAM_CRIU_GATE)
+		return bpf_program__fd(object->progs.on_criu_gate);
 	if (role == PROGRAM_FORK_GATE)
 		return bpf_program__fd(object->progs.on_fork_gate);
 	if (role == PROGRAM_GATE)

@@ -9,6 +9,7 @@ enum program_role {
 	PROGRAM_CALL,
 	PROGRAM_GATE,
 	PROGRAM_FORK_GATE, /* only for classic links */
+	PROGRAM_CRIU_GATE, /* only for the kernel's best kind of link */
 };
 
 struct programs {
@@ -22,6 +23,8 @@ struct programs {
 	int cgroups;
 	int pythons;
 	int group_cookies;
+	int stopped_crius;
+	uint32_t pid_namespace;
 	struct tracer_bpf *object;
 	struct tracer_bpf *classic_twin; /* the same maps, for classic links beside the others */
 };

@@ -47,7 +47,7 @@ static bool changes_handles(const struct api_function *function)
 static void add_candidate(struct surveyor *surveyor, const struct api_function *function,
 			  uint64_t address)
 {
-	if (function->flags & FUNCTION_CHECKPOINT)
+	if (!!(function->flags & FUNCTION_CHECKPOINT) != surveyor->request->checkpoint_calls)
 		return;
 	if (surveyor->count == MAX_CANDIDATES ||
 	    is_skipped(surveyor->request->options->skip, function->name)) {

@@ -29,6 +29,7 @@ struct survey_request {
 	/* Its executable mapping, by file offset. */
 	uint64_t code_offset;
 	uint64_t code_size;
+	bool checkpoint_calls; /* only those, in place of all the others */
 };
 
 void survey_library(const struct survey_request *request, struct survey *survey);

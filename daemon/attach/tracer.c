@@ -1,6 +1,7 @@
 /* Reads the ring buffer, and hands each record to the part that deals with it. */
 #include "attach/internal.h"
 
+#include "attach/checkpoint/checkpoint.h"
 #include "attach/procfs.h"
 #include "base/clock.h"
 
@@ -128,6 +129,9 @@ static void dispatch(void *context, const void *record, size_t size)
 	case RECORD_HOLD:
 		lifecycle_hold(tracer, record);
 		break;
+	case RECORD_CHECKPOINT:
+		checkpoints_record(tracer->checkpoint, record);
+		break;
 	case RECORD_SIGNAL:
 		signals_record(tracer, record);
 		break;
@@ -173,15 +177,16 @@ bool tracer_poll(struct tracer *tracer)
 {
 	struct event tick = { .type = EVENT_TICK, .time = tracer_now(tracer) };
 	uint64_t now = tick.time;
-	struct epoll_event ready;
+	struct epoll_event ready[2] = { 0 };
 	bool more;
 
-	epoll_wait(tracer->epoll, &ready, 1, 0);
+	epoll_wait(tracer->epoll, ready, ARRAY_SIZE(ready), 0);
 	follow_utc(tracer);
 	more = read_records(tracer, RECORDS_PER_POLL);
 	if (more)
 		tick.time = 0;
 	tracer_emit(tracer, &tick);
+	checkpoints_poll(tracer->checkpoint, ready[0].data.ptr || ready[1].data.ptr);
 	if (!more)
 		upkeep_run(tracer, now);
 	return more;
@@ -264,6 +269,7 @@ int tracer_open(const struct tracer_options *options, struct tracer **opened)
 		tracer_close(tracer);
 		return error;
 	}
+	tracer->checkpoint = checkpoints_open(tracer);
 	tracer_heartbeat(tracer);
 	*opened = tracer;
 	return 0;
@@ -273,8 +279,10 @@ void tracer_close(struct tracer *tracer)
 {
 	struct process *process, *next;
 
-	if (tracer->ring.data)
+	if (tracer->checkpoint) {
 		tracer_drain(tracer);
+		checkpoints_poll(tracer->checkpoint, false);
+	}
 	tracer->programs.shared->closing = true;
 	HASH_ITER(hh, tracer->processes, process, next) {
 		if (process->exited)
@@ -283,6 +291,7 @@ void tracer_close(struct tracer *tracer)
 			process_free(tracer, process);
 	}
 	scope_free(tracer);
+	checkpoints_close(tracer->checkpoint);
 	links_free(tracer->links);
 	parking_free(tracer->parking);
 	images_free(tracer->images);

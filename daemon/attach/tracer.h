@@ -10,9 +10,18 @@
 /* tracer_poll() is due this often: the probes wake the tracer only when something is urgent. */
 #define TRACER_POLL_MS 5
 
+/* For state files. Without it, a dump saves no history and a restore loads none. */
+struct tracer_history {
+	/* Takes the events of an earlier run: see session_past_event(). */
+	struct event_sink past;
+	/* Is given past.context, and returns the checker that `sink` feeds. */
+	struct checker *(*checker)(void *context);
+};
+
 struct tracer_options {
 	const struct api *api;
 	struct event_sink sink;
+	struct tracer_history history;
 	bool full_probes;    /* --probes full */
 	bool full_stacks;    /* --stacks full */
 	bool all_results;    /* also watch the return of FUNCTION_ENTRY_ONLY functions */
@@ -43,6 +52,8 @@ enum follow_flag {
 	FOLLOW_HOLD_SUSPECTS = 1 << 1,
 	/* Also follow the children that it already has. */
 	FOLLOW_DESCENDANTS = 1 << 2,
+	/* For the tracer's own use: criu has it stopped, and an EVENT_RESTORE follows. */
+	FOLLOW_RESTORED = 1 << 3,
 };
 
 /* Follows a process and its future children. The probes are in place on return. */
@@ -56,6 +67,8 @@ int tracer_follow_cgroup(struct tracer *tracer, const char *path, unsigned flags
 void tracer_unfollow_cgroup(struct tracer *tracer, const char *path);
 /* Every process, now or later, that maps a watched library. */
 int tracer_follow_all(struct tracer *tracer, unsigned flags);
+/* Every process that this criu, or one that it starts, restores. */
+void tracer_expect_restore(struct tracer *tracer, int32_t criu, unsigned flags);
 
 /* Readable when tracer_poll() is urgent. */
 int tracer_fd(const struct tracer *tracer);

@@ -1,0 +1,84 @@
+"""The two incidents that follow a restore, with the real criu."""
+
+import pytest
+
+import harness
+from harness import functions
+from harness.checkpoint import Job, step, steps
+
+classic = pytest.mark.guest("6.1")
+multi = pytest.mark.guest("6.12")
+
+
+def fail_next_restore(job: Job) -> None:
+    (job.env["STANDIN_CUDA_STATE"] / f"{job.pid}.fail").write_text("304")
+
+
+def toggle_and_crash(job: Job) -> harness.Trace:
+    trace = job.wrapped("restore")
+    fail_next_restore(job)
+    assert job.cuda("--toggle") == 1
+    job.send()
+    assert trace.wait().kinds == ["toggle-after-restore", "crash"]
+    assert trace.findings[1]["crash"]["address"] == hex(job.address + 64)
+    return trace
+
+
+@multi
+def test_toggle_after_restore_of_ranks_that_share_memory(tmp_path):
+    """NVIDIA/cuda-checkpoint 4."""
+    handle = tmp_path / "handle"
+    first = Job(tmp_path, "exporting_rank", handle, name="first", env={"RANK": 0})
+    second = Job(tmp_path, "importing_rank", handle, name="second", env={"RANK": 1})
+    before = harness.attach(first.pid, second.pid)
+    first.advance()
+    second.advance()
+    assert second.cuda("--toggle") == 0
+    blocker = before.wait_for_finding("checkpoint-blocker")
+    assert (blocker["pid"], blocker["rank"]) == (second.pid, 1)
+    assert step(blocker, "cuIpcGetMemHandle")["rank"] == 0
+    assert "importing_rank" in functions(step(blocker, "cuIpcOpenMemHandle")["stack"])
+    second.wrapped("dump")
+    assert first.cuda("--toggle") == 0
+    first.wrapped("dump")
+    assert {one["pid"] for one in before.wait().findings} == {first.pid, second.pid}
+
+    toggle, crash = toggle_and_crash(second).findings
+    assert toggle["severity"] == "error" and step(toggle, "cuIpcGetMemHandle")["rank"] == 0
+    assert "cuIpcOpenMemHandle" in steps(crash) and crash["handle"] == hex(second.address)
+
+
+@classic
+def test_toggle_fails_with_nothing_shared(tmp_path):
+    job = Job(tmp_path, "rank_that_shares_nothing").traced()
+    assert job.cuda("--toggle") == 0
+    job.wrapped("dump")
+    assert job.trace.wait().kinds == []
+    toggle, crash = toggle_and_crash(job).findings
+    assert "failed" in toggle["message"] and "criu dump" in steps(toggle)
+    assert "/dev/zero" in crash["message"] and "before the dump" in crash["message"]
+
+
+@classic
+def test_replay_after_restore(tmp_path):
+    """Cricket."""
+    calls = tmp_path / "calls"
+    job = Job(tmp_path, "record_calls", calls).traced()
+    job.wrapped("dump")
+    assert job.trace.wait().kinds == ["checkpoint-blocker"]
+    informed = ["--restored-from", job.images / "gpuhandle-state.jsonl"]
+
+    def replay(scenario, flags=()):
+        (finding,) = harness.launch(harness.program("checkpointed"), scenario, calls, flags=flags).findings
+        return finding
+
+    crash = replay("replay_prints_a_name")
+    assert "replay_prints_a_name" in functions(crash["stack"])
+    assert crash["crash"]["address_state"] == "unmapped" and not crash["crash"].get("in_flight")
+    assert f"process {job.pid}" not in crash["message"]
+    assert f"process {job.pid}" in replay("replay_prints_a_name", informed)["message"]
+
+    stale = replay("replay_uses_a_module", informed)
+    assert stale["kind"] == "stale-after-restore" and step(stale, "cuModuleLoadData")["pid"] == job.pid
+    foreign = replay("replay_uses_a_module")
+    assert (foreign["kind"], foreign["severity"]) == ("foreign-handle", "warning")
