@@ -1,7 +1,7 @@
 # F='daemon/check/*.c' limits `make format` and `make lint` to some files.
-F ?= $(shell find $(wildcard bpf cli daemon demo tests) -name '*.[ch]' -o -name '*.cc')
+F ?= $(shell find $(wildcard bpf cli daemon demo packaging tests) -name '*.[ch]' -o -name '*.cc')
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!.*[/ ](ba)?sh$$' --exclude-dir=.git --exclude-dir=build \
-	--exclude-dir=$(notdir $(BUILD)) .)
+	--exclude-dir=$(notdir $(BUILD)) .) $(wildcard packaging/*.bash)
 TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS) -Itests/standin/include
 TIDY_BPF_FLAGS = -target bpf -O2 -D__TARGET_ARCH_x86 -I. -Ibpf -Ivmlinux -Idaemon \
 	-idirafter /usr/include/$(shell $(CC) -dumpmachine)

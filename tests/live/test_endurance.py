@@ -112,7 +112,8 @@ def test_job_goes_on_while_the_tracer_is_stopped():
 
 @pytest.mark.parametrize("how", ["launch", "attach"])
 def test_overflow_is_reported_and_detection_resumes(how, tmp_path):
-    flags = ["--buffer", 1, "--record", tmp_path / "recording"]
+    recording = tmp_path / "recording"
+    flags = ["--buffer", 1, "--record", recording]
     if how == "launch":
         trace = harness.start_launch(harness.program("endurance"), "overflow", flags=flags)
         job = trace.process
@@ -124,9 +125,12 @@ def test_overflow_is_reported_and_detection_resumes(how, tmp_path):
     scenarios.advance(job, "flooded")
     trace.process.send_signal(signal.SIGCONT)
     trace.process.wait_for(lambda: trace.of_type("loss"), "the loss to be reported")
+    scenarios.advance(job, "released")
+    # A buffer that is over half full takes no whole stack.
+    trace.process.wait_for(lambda: recording.read_text().count('"cuMemFree"') >= 128, "a calm")
     scenarios.finish(job, trace)
     assert trace.kinds == ["double-release"] and trace.summary["lost"] > 0
-    assert harness.replay(tmp_path / "recording").findings == trace.findings
+    assert harness.replay(recording).findings == trace.findings
 
 
 @pytest.mark.parametrize(
@@ -136,11 +140,18 @@ def test_overflow_is_reported_and_detection_resumes(how, tmp_path):
         "process_storm",
         "pid_reuse",
         pytest.param("exec_from_a_thread", marks=pytest.mark.core),
-        "leader_exits_first",
     ],
 )
 def test_fault_is_still_found(scenario):
     assert set(scenarios.launched("endurance", scenario).kinds) == {"double-release"}
+
+
+def test_leader_exits_first():
+    job = scenarios.paused("endurance", "leader_exits_first")
+    trace = harness.attach(job)
+    scenarios.advance(job, "leaderless")
+    trace.process.wait_for(lambda: trace.of_type("loss"), "word that the probes have moved")
+    assert scenarios.finish(job, trace).kinds == ["double-release"]
 
 
 def test_attach_after_the_leader_has_exited():

@@ -108,6 +108,7 @@ SCENARIO(overflow)
 		OK(cuMemFree(made_during[i]));
 	}
 	OK(cuStreamDestroy(unseen));
+	pause_at("released");
 	free_twice();
 }
 
@@ -158,6 +159,8 @@ SCENARIO(pid_reuse)
 
 		CHECK(child >= 0);
 		if (!child) {
+			/* Nothing holds a raw clone for its probes, until it enters the loader. */
+			CHECK(dlopen("libcxi.so.1", RTLD_NOW));
 			one_fault();
 			if (round % 2)
 				new_memory();
