@@ -1,5 +1,6 @@
 """Fixtures for every test, the cmocka programs as tests, and the closing count."""
 
+import os
 import resource
 import signal
 
@@ -24,6 +25,13 @@ def pytest_collect_file(parent, file_path):
     if file_path.parent.name == "unit" and file_path.name.endswith("_test.c"):
         return cmocka.Program.from_parent(parent, path=file_path)
     return None
+
+
+def pytest_runtest_setup(item):
+    """tests/guest/conftest.py moves these into the guest, but only if pytest collects its folder."""
+    on_host = isinstance(item, pytest.Function) and "IN_GUEST" not in os.environ
+    if on_host and item.get_closest_marker("guest"):
+        pytest.skip("runs only in the guest: pick it with -k, or also name tests/guest")
 
 
 def pytest_unconfigure(config):
