@@ -1,15 +1,23 @@
 /* Decides which signals were crashes. A handled one is kept until its handler proves fatal. */
-#include "attach/internal.h"
+#include "attach/faulted_call.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
 
 #define VM_MAYSHARE 0x80
 
+/* A thread's `handled_signal` points to one of these. */
+struct crash {
+	struct event event;
+	struct event
+		unseen_entry; /* of the call that faulted before its probe, if it has a function */
+};
+
 static void free_crash(struct event *event)
 {
 	if (!event)
 		return;
+	stack_drop(((struct crash *)event)->unseen_entry.call.stack);
 	stack_drop(event->crash.stack);
 	free((char *)event->crash.mapping.name);
 	free(event);
@@ -37,7 +45,8 @@ static struct mapping_event mapping_of(const struct signal_record *record)
 	};
 }
 
-static struct event *crash_of(struct thread *thread, const struct signal_record *record)
+static struct event *crash_of(const struct tracer *tracer, struct thread *thread,
+			      const struct signal_record *record)
 {
 	static const enum address_state states[] = {
 		[FAULT_NO_ADDRESS] = ADDRESS_NONE,
@@ -46,12 +55,19 @@ static struct event *crash_of(struct thread *thread, const struct signal_record 
 		[FAULT_MAPPED] = ADDRESS_MAPPED,
 	};
 	struct space *space = thread->process->space;
-	struct event *event = must_calloc(1, sizeof(*event));
+	struct crash *crash = must_calloc(1, sizeof(*crash));
+	struct event *event = &crash->event;
 
 	event->type = EVENT_CRASH;
 	event->pid = record->header.pid;
 	event->tid = record->header.tid;
 	event->time = record->header.time;
+	crash->unseen_entry = *event;
+	crash->unseen_entry.type = EVENT_ENTER;
+	/* A signal from outside can find a thread anywhere, and a call that it cuts short is no
+	 * fault. */
+	if (record->mapping != FAULT_NO_ADDRESS)
+		faulted_call_find(tracer, thread, &crash->unseen_entry.call);
 	event->crash = (struct crash_event){
 		.signal = record->signal,
 		.code = record->code,
@@ -69,6 +85,10 @@ static struct event *crash_of(struct thread *thread, const struct signal_record 
 
 static void report(struct tracer *tracer, struct process *process, struct event *crash)
 {
+	struct event *entry = &((struct crash *)crash)->unseen_entry;
+
+	if (!process->crashed && entry->call.function)
+		tracer_emit(tracer, entry);
 	if (!process->crashed)
 		tracer_emit(tracer, crash);
 	process->crashed = true;
@@ -90,7 +110,7 @@ void signals_record(struct tracer *tracer, const struct signal_record *record)
 	/* When a handler gives up, the signal that it was handling is the one to explain. */
 	if (flags & RECORD_HANDLED || !(flags & RECORD_IN_HANDLER) || !thread->handled_signal) {
 		signals_forget(thread);
-		thread->handled_signal = crash_of(thread, record);
+		thread->handled_signal = crash_of(tracer, thread, record);
 	}
 	if (!(flags & RECORD_HANDLED))
 		report(tracer, thread->process, thread->handled_signal);

@@ -226,6 +226,11 @@ static void add_row(struct surveyor *surveyor, const struct routine *routine,
 	}
 }
 
+static bool is_probed_at_symbol(const struct survey_request *request, const struct plan *plan)
+{
+	return request->options->full_probes && plan->shortfall;
+}
+
 static void add_probes(struct surveyor *surveyor, const struct candidate *rows, size_t count)
 {
 	const struct survey_request *request = surveyor->request;
@@ -246,7 +251,7 @@ static void add_probes(struct surveyor *surveyor, const struct candidate *rows, 
 	    (!plan.entry_count && rows->function->slot.table_offset &&
 	     is_stub(code, rows->address)))
 		return;
-	unsafe = request->options->full_probes && plan.shortfall;
+	unsafe = is_probed_at_symbol(request, &plan);
 	if (unsafe) {
 		plan = (struct plan){ .entry_count = 1, .exit_count = 1, .exits_complete = true };
 		plan_at_symbol(code->machine, rows->address, &plan.entries[0], &plan.exits[0]);
@@ -284,6 +289,38 @@ void survey_library(const struct survey_request *request, struct survey *survey)
 	free(surveyor.candidates);
 	if (survey->count)
 		qsort(survey->sites, survey->count, sizeof(*survey->sites), compare_sites);
+}
+
+bool survey_before_entry(const struct survey_request *request, uint64_t offset, struct site *site)
+{
+	const struct code *code = elf_file_code(request->file);
+	struct survey unused = { 0 };
+	struct surveyor surveyor = { .request = request, .survey = &unused };
+	struct routine routine = { .machine = code->machine };
+	const struct candidate *row = NULL;
+	struct entry_probe entry;
+	uint64_t address;
+	struct plan plan;
+	bool found;
+
+	if (!elf_file_address(request->file, offset, &address))
+		return false;
+	elf_file_each_export(request->file, consider_export, &surveyor);
+	for (size_t i = 0; i < surveyor.count; i++)
+		if (surveyor.candidates[i].address <= address &&
+		    (!row || surveyor.candidates[i].address > row->address))
+			row = &surveyor.candidates[i];
+	surveyor.planner = planner_new(code);
+	found = row && planner_describe_prologue(surveyor.planner, row->address, address, &entry);
+	if (found) {
+		make_plan(&surveyor, row, 1, code->machine, &plan);
+		found = !is_probed_at_symbol(request, &plan);
+		routine.function = row->function;
+		site_build_entry(&routine, &entry, false, site);
+	}
+	planner_free(surveyor.planner);
+	free(surveyor.candidates);
+	return found;
 }
 
 void survey_free(struct survey *survey)

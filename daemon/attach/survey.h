@@ -34,3 +34,8 @@ struct survey_request {
 
 void survey_library(const struct survey_request *request, struct survey *survey);
 void survey_free(struct survey *survey);
+/*
+ * If `offset` is in an exported function that is watched, and comes before its entry probe: the
+ * site that an entry probe there would have.
+ */
+bool survey_before_entry(const struct survey_request *request, uint64_t offset, struct site *site);

@@ -22,6 +22,8 @@ const char *elf_file_build_id(struct elf_file *file); /* in hex */
 const struct code *elf_file_code(struct elf_file *file);
 /* Where a virtual address is in the file, as uprobes want it. */
 bool elf_file_offset(struct elf_file *file, uint64_t address, uint64_t *offset);
+/* The inverse, for code. */
+bool elf_file_address(struct elf_file *file, uint64_t offset, uint64_t *address);
 
 /* The address of an exported function or object, in its default version; 0 if there is none. */
 uint64_t elf_file_symbol(struct elf_file *file, const char *name);

@@ -50,6 +50,20 @@ bool elf_file_offset(struct elf_file *file, uint64_t address, uint64_t *offset)
 	return true;
 }
 
+bool elf_file_address(struct elf_file *file, uint64_t offset, uint64_t *address)
+{
+	for (size_t i = 0; i < file->segment_count; i++) {
+		const GElf_Phdr *segment = &file->segments[i];
+
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
+		    offset - segment->p_offset >= segment->p_filesz)
+			continue;
+		*address = offset - segment->p_offset + segment->p_vaddr;
+		return true;
+	}
+	return false;
+}
+
 static const struct block *cached_block(struct elf_file *file, uint64_t number)
 {
 	struct block **slot = &file->blocks[number % ELF_CACHED_BLOCKS];

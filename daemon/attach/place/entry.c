@@ -183,7 +183,7 @@ static bool is_in_loop(struct planner *planner, uint64_t function, const struct 
 	struct graph *graph;
 	struct node *node;
 
-	if (planner->x86 && insn->flow == FLOW_NEXT && insn->op_count)
+	if (planner->x86 && insn->emulated && insn->op_count)
 		return false;
 	graph = graph_of(planner, function);
 	HASH_FIND(hh, graph->nodes, &insn->address, sizeof(insn->address), node);
@@ -251,30 +251,53 @@ void entry_join_exit(struct planner *planner, uint64_t function, unsigned wanted
 		plan->entries[0] = entry;
 }
 
-void entry_place(struct planner *planner, uint64_t function, unsigned wanted, struct plan *plan)
+/* Evaluates up to `stop` or the first emulated instruction, and leaves that in `insn`. */
+static const char *run_prologue(struct planner *planner, uint64_t function, uint64_t stop,
+				struct run *run, struct insn *insn)
 {
 	const struct code *code = planner->code;
 	uint64_t address = function, start, end;
-	struct insn insn;
-	struct run run;
 
 	if (!code->bounds(code->context, function, &start, &end))
 		end = UINT64_MAX;
 	else if (start != function && !planner_is_boundary(planner, function))
 		end = 0;
-	start_at_function(&run, planner->abi);
-	for (int count = 0;; count++, address += insn.size) {
+	start_at_function(run, planner->abi);
+	for (int count = 0;; count++, address += insn->size) {
 		if (count == MAX_PROLOGUE_INSNS || address >= end ||
-		    !planner_decode(planner, address, &insn))
-			return refuse(plan, "its first instructions are not understood");
-		if (insn.emulated)
-			break;
-		if (insn.flow != FLOW_NEXT)
-			return refuse(plan, "it calls or returns before any emulated instruction");
-		run_step(&run, &insn);
+		    !planner_decode(planner, address, insn))
+			return "its first instructions are not understood";
+		if (insn->emulated || address == stop)
+			return NULL;
+		if (insn->flow != FLOW_NEXT)
+			return "it calls or returns before any emulated instruction";
+		run_step(run, insn);
 	}
-	if (is_in_loop(planner, function, &insn))
+}
+
+bool planner_describe_prologue(struct planner *planner, uint64_t function, uint64_t address,
+			       struct entry_probe *entry)
+{
+	struct insn insn;
+	struct run run;
+	bool is_described = !run_prologue(planner, function, address, &run, &insn) &&
+			    !insn.emulated && !is_in_loop(planner, function, &insn) &&
+			    describe_entry(&run, address, entry);
+
+	graph_free_all(planner);
+	return is_described;
+}
+
+void entry_place(struct planner *planner, uint64_t function, unsigned wanted, struct plan *plan)
+{
+	struct insn insn;
+	struct run run;
+	const char *failure = run_prologue(planner, function, 0, &run, &insn);
+
+	if (failure)
+		refuse(plan, failure);
+	else if (is_in_loop(planner, function, &insn))
 		place_after_loop(planner, graph_of(planner, function), wanted, plan);
-	else if (!add_entry(&run, address, wanted, plan))
+	else if (!add_entry(&run, insn.address, wanted, plan))
 		refuse(plan, "its frame is lost by the first emulated instruction");
 }

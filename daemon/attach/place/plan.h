@@ -136,6 +136,9 @@ void planner_free(struct planner *planner);
 /* Bit N of `wanted` asks that parameter N be known at the entry probe. */
 void planner_plan(struct planner *planner, uint64_t function, unsigned wanted, bool with_exits,
 		  struct plan *plan);
+/* As for an entry probe at `address`. False unless that comes before any emulated instruction. */
+bool planner_describe_prologue(struct planner *planner, uint64_t function, uint64_t address,
+			       struct entry_probe *entry);
 /* The plan for --probes full: the first instruction, whatever it is, and a return probe. */
 void plan_at_symbol(enum machine machine, uint64_t function, struct entry_probe *entry,
 		    struct exit_probe *at_return);
