@@ -43,6 +43,7 @@ struct history_entry {
 
 /* All zeros is an empty one. */
 struct history {
+	uint64_t left_out; /* the serial of the call that the finding is about */
 	struct history_entry *entries;
 	size_t count;
 	size_t capacity;

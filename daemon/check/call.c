@@ -303,7 +303,7 @@ void call_event(struct thread *thread, const struct event *event)
 	const struct call_event *call = &event->call;
 
 	if (call->inner) {
-		create_inner(thread, event);
+		admit_inner(thread, event);
 		return;
 	}
 	if (call->function->flags & FUNCTION_CHECKPOINT)

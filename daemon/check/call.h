@@ -59,16 +59,18 @@ void call_crashed(struct thread *thread, bool in_last_call);
 /* Reports the verdicts that have waited long enough. */
 void call_tick(struct thread *thread, uint64_t now);
 
-/* judge.c: the handles that a call uses. */
+/* uses.c */
 void judge_uses(struct thread *thread, struct call *call, const struct call_event *event);
-/* A handle that the process has a record of. `releasing` if the call is its own release. */
+/* Whether the call's gdr_t is the pin's own. */
+void judge_connection(struct call *call, const struct call_event *event, struct handle *pin);
+void judge_unmapped_pin(struct call *call, struct handle *pin, bool releasing);
+
+/* judge.c: a handle that the process has a record of. `releasing` if this is its own release. */
 void judge_known(struct call *call, struct handle *handle, uint64_t value, bool releasing);
 /* A value that it has none of. `subject` if the call is about it, and not about its dependant. */
 void judge_unknown(struct process *process, struct call *call, uint64_t value, uint64_t types,
 		   bool subject);
-/* Whether the call's gdr_t is the pin's own. */
-void judge_connection(struct call *call, const struct call_event *event, struct handle *pin);
-void judge_unmapped_pin(struct call *call, struct handle *pin, bool releasing);
+void judge_source(struct call *call, struct handle *handle, uint64_t value, bool releasing);
 /* Whether the libfabric object's memory holds a class, as that of a freed one seldom does. */
 bool judge_valid_class(const struct call_event *event, uint64_t *class);
 /* The record of a libfabric object, unless the object's own class shows that it is another. */
@@ -97,20 +99,29 @@ bool judge_release(struct thread *thread, struct call *call, const struct call_e
 void judge_busy(struct thread *thread, struct call *call, struct handle *handle);
 
 /* create.c */
-/* The memory that a new pin covers, or the export that a new import names. */
+void create_finish(struct thread *thread, struct call *call, const struct call_event *event,
+		   enum outcome outcome);
+/* The thread's call made one of `types`, or may have, with a value that is not known. */
+void create_unseen(struct thread *thread, uint64_t types, enum outcome outcome);
+
+/* source.c */
 void judge_source_of_new(struct process *process, struct call *call,
 			 const struct call_event *event);
 void judge_unexportable(struct call *call, struct handle *memory, uint64_t value);
-void create_finish(struct thread *thread, struct call *call, const struct call_event *event,
-		   enum outcome outcome);
-void create_inner(struct thread *thread, const struct event *event);
-/* The thread's call made one of `types`, or may have, with a value that is not known. */
-void create_unseen(struct thread *thread, uint64_t types, enum outcome outcome);
-struct handle *create_handle(struct process *process, enum handle_type type, uint64_t value,
+void source_attach(struct handle *handle, const struct call_event *event);
+
+/* admit.c: a handle is prepared, filled in, and admitted. The store then owns it. */
+struct handle *admit_prepare(struct process *process, enum handle_type type, uint64_t value,
+			     const struct mark *call);
+struct handle *admit(struct handle *handle);
+struct handle *admit_created(struct process *process, enum handle_type type, uint64_t value,
 			     const struct mark *call);
 /* A live record for a handle whose creation was not seen. */
-struct handle *create_adopted(struct process *process, enum handle_type type, uint64_t value,
-			      const struct mark *seen);
+struct handle *admit_adopted(struct process *process, enum handle_type type, uint64_t value,
+			     const struct mark *seen);
+/* Forgets the dead handles with this value, which the library has shown to be valid. */
+void admit_revealed(struct process *process, uint64_t value, uint64_t types);
+void admit_inner(struct thread *thread, const struct event *event);
 
 /* context.c: CUDA's current and primary contexts. */
 void context_begin(struct thread *thread, struct call *call, const struct call_event *event);

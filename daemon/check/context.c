@@ -149,7 +149,7 @@ static void retain_primary(struct thread *thread, struct call *call, const struc
 		context->flags |= HANDLE_UNCOUNTED;
 	} else if (!context || context->type != CUDA_PRIMARY_CONTEXT ||
 		   context->flags & (HANDLE_STALE | HANDLE_RELEASING)) {
-		context = create_handle(process, CUDA_PRIMARY_CONTEXT, value, &call->mark);
+		context = admit_created(process, CUDA_PRIMARY_CONTEXT, value, &call->mark);
 		count_context(process, context);
 	} else if (context->state == HANDLE_LIVE) {
 		context->count++;
@@ -200,7 +200,7 @@ static void make_current(struct thread *thread, const struct call *call, uint64_
 		return;
 	push(thread, context);
 	if (!store_find(process, context, ANY_CONTEXT))
-		count_context(process, create_adopted(process, CUDA_CONTEXT, context, &call->mark));
+		count_context(process, admit_adopted(process, CUDA_CONTEXT, context, &call->mark));
 }
 
 static void switch_context(struct thread *thread, const struct call *call,

@@ -1,168 +1,6 @@
 /* A creation takes effect at its return, when its value is known. */
 #include "check/state.h"
 
-#include <string.h>
-
-/* The memory under a new pin. The pin may start early, at the start of a page. */
-static struct handle *pinned_memory(struct process *process, const struct call_event *event)
-{
-	const uint64_t types = ANY_DEVICE | ONLY(CUDA_HOST_MEMORY);
-	uint64_t address, size = 0;
-	struct handle *first, *middle = NULL;
-
-	if (!call_role(event, ROLE_ADDRESS, &address))
-		return NULL;
-	first = store_find_around(process, address, types);
-	if (call_role(event, ROLE_SIZE, &size) &&
-	    (!first || first->state != HANDLE_LIVE ||
-	     first->value + first->size <= address + size / 2))
-		middle = store_find_around(process, address + size / 2, types);
-	if (middle && middle->state == HANDLE_LIVE && middle->value - address < GPU_PAGE_SIZE)
-		return middle;
-	return first;
-}
-
-void judge_unexportable(struct call *call, struct handle *memory, uint64_t value)
-{
-	if (memory->state == HANDLE_LIVE && !(memory->flags & HANDLE_ADOPTED))
-		verdict_offer(&call->verdict,
-			      &(struct verdict){ UNLESS_ACCEPTED, KIND_UNEXPORTABLE_MEMORY,
-						 CAUSE_UNEXPORTABLE, .warning = true,
-						 .value = value, .handle = memory });
-}
-
-static void judge_pinned(struct process *process, struct call *call, const struct call_event *event)
-{
-	uint64_t supported = event->function->effects->types;
-	struct handle *memory = pinned_memory(process, event);
-	uint64_t address = 0, size = 0;
-	struct call trial = { .mark = call->mark };
-
-	if (!memory)
-		return;
-	call_role(event, ROLE_ADDRESS, &address);
-	call_role(event, ROLE_SIZE, &size);
-	if (supported && !handle_is(memory, supported))
-		judge_unexportable(call, memory, address);
-	judge_known(&trial, memory, address, false);
-	/* A NIC also takes host memory, which may be there now; and a page has neighbours. */
-	if (trial.verdict.evidence > IF_REJECTED && handle_is_dead(memory) &&
-	    (!supported || address + size > memory->value + memory->size))
-		trial.verdict.evidence = IF_REJECTED;
-	verdict_offer(&call->verdict, &trial.verdict);
-	verdict_clear(&trial.verdict);
-}
-
-/* A fabric handle, unlike an open file, does not keep its memory alive; a mapping may. */
-static enum evidence evidence_against_import(const struct call_event *event,
-					     const struct handle *source)
-{
-	uint64_t file;
-
-	if (!handle_is_dead(source) && source->process->end == END_NONE)
-		return NO_FAULT;
-	if (!handle_is(source, ANY_ALLOCATION | ANY_POOL))
-		return source->flags & HANDLE_DOUBTFUL ? IF_REJECTED : UNLESS_ACCEPTED;
-	if (call_role(event, ROLE_FILE, &file) || (source->mapped && source->process->end == END_NONE))
-		return NO_FAULT;
-	return IF_REJECTED;
-}
-
-void judge_source_of_new(struct process *process, struct call *call, const struct call_event *event)
-{
-	const struct api_effects *effects = event->function->effects;
-	struct handle *source;
-
-	if (handle_types[effects->type].traits & TRAIT_PIN)
-		judge_pinned(process, call, event);
-	else if (effects->roles[ROLE_TOKEN] >= 0 && (source = share_source(process, event)))
-		verdict_offer(&call->verdict,
-			      &(struct verdict){ evidence_against_import(event, source),
-						 KIND_USE_AFTER_RELEASE, CAUSE_DEAD_EXPORT,
-						 .value = source->value, .handle = source });
-}
-
-static bool is_outer(const struct handle *handle, const void *unused)
-{
-	(void)unused;
-	return !(handle->flags & HANDLE_INNER);
-}
-
-static bool is_dead(const struct handle *handle, const void *unused)
-{
-	(void)unused;
-	return handle->state != HANDLE_LIVE;
-}
-
-static bool is_not_dead(const struct handle *handle, const void *unused)
-{
-	return !is_dead(handle, unused);
-}
-
-static void remove_all(struct process *process, uint64_t value, uint64_t types,
-		       bool (*accept)(const struct handle *handle, const void *context))
-{
-	struct handle *old;
-
-	while ((old = store_select(process, value, types, accept, NULL)))
-		store_remove(old);
-}
-
-/* A dead libfabric object of another class stays, for the calls that take only that class. */
-static void make_room(const struct handle *handle)
-{
-	struct process *process = handle->process;
-	uint64_t family = type_family(handle->type);
-
-	if (handle_is(handle, ANY_RANGE)) {
-		store_clear_range(process, handle->value, handle->size, family);
-	} else if (handle->type == FABRIC_DESCRIPTOR) {
-		remove_all(process, handle->value, family, is_dead);
-	} else if (handle_is(handle, ANY_FID)) {
-		remove_all(process, handle->value, family, is_not_dead);
-		if (!(handle->flags & HANDLE_INNER))
-			remove_all(process, handle->value, ONLY(handle->type), NULL);
-	} else if (handle->type != CUDA_BINDING) {
-		remove_all(process, handle->value, family, NULL);
-	}
-	if (handle->type == GDR_PIN)
-		remove_all(process, handle->value, ONLY(GDR_MAPPING), is_not_dead);
-}
-
-/* Its serial is that of the return, so that it is newer than whatever had its value before. */
-static struct handle *new_handle(struct process *process, enum handle_type type, uint64_t value,
-				 const struct mark *call)
-{
-	struct handle *handle = handle_new(process, type, value, call);
-
-	handle->made.serial = next_serial(process->checker);
-	if (handle_has(handle, TRAIT_BORROWED) && type != CUDA_PRIMARY_CONTEXT)
-		handle->flags |= HANDLE_BORROWED;
-	return handle;
-}
-
-static struct handle *add(struct handle *handle)
-{
-	make_room(handle);
-	store_add(handle);
-	return handle;
-}
-
-struct handle *create_handle(struct process *process, enum handle_type type, uint64_t value,
-			     const struct mark *call)
-{
-	return add(new_handle(process, type, value, call));
-}
-
-struct handle *create_adopted(struct process *process, enum handle_type type, uint64_t value,
-			      const struct mark *seen)
-{
-	struct handle *handle = new_handle(process, type, value, seen);
-
-	handle->flags |= HANDLE_ADOPTED;
-	return add(handle);
-}
-
 /* An owner from before the trace gets a record, so that its release can end what it owns. */
 static struct handle *owner_of_new(struct thread *thread, const struct call *call,
 				   const struct call_event *event, enum handle_type type)
@@ -179,21 +17,9 @@ static struct handle *owner_of_new(struct thread *thread, const struct call *cal
 	if (!owner || !(owner->flags & HANDLE_STORED))
 		owner = store_find(thread->process, value, effects->uses[use].types);
 	if (!owner)
-		return create_adopted(thread->process, first_type(effects->uses[use].types), value,
-				      &call->mark);
+		return admit_adopted(thread->process, first_type(effects->uses[use].types), value,
+				     &call->mark);
 	return owner->state == HANDLE_LIVE || owner->flags & HANDLE_RELEASING ? owner : NULL;
-}
-
-static void attach_source(struct handle *handle, const struct call_event *event)
-{
-	struct handle *source;
-
-	if (handle_has(handle, TRAIT_IMPORTED)) {
-		share_imported(handle, event);
-	} else if (handle_has(handle, TRAIT_PIN)) {
-		source = pinned_memory(handle->process, event);
-		handle_set_source(handle, source && source->state == HANDLE_LIVE ? source : NULL);
-	}
 }
 
 static void attach_descriptor(struct handle *region, const struct call_event *event)
@@ -213,9 +39,9 @@ static void attach_descriptor(struct handle *region, const struct call_event *ev
 	if (!descriptor)
 		return;
 	region->process->has_aliases = true;
-	alias = new_handle(region->process, FABRIC_DESCRIPTOR, descriptor, &region->made);
+	alias = admit_prepare(region->process, FABRIC_DESCRIPTOR, descriptor, &region->made);
 	alias->owner = handle_hold(region);
-	add(alias);
+	admit(alias);
 }
 
 static void tell_range(struct handle *handle)
@@ -234,7 +60,7 @@ static void create(struct thread *thread, struct call *call, const struct call_e
 		   enum handle_type type, unsigned flags)
 {
 	struct handle *owner = handle_hold(owner_of_new(thread, call, event, type));
-	struct handle *handle = new_handle(thread->process, type, call->subject, &call->mark);
+	struct handle *handle = admit_prepare(thread->process, type, call->subject, &call->mark);
 	uint64_t height;
 
 	handle->owner = owner;
@@ -245,8 +71,8 @@ static void create(struct thread *thread, struct call *call, const struct call_e
 	call_role(event, ROLE_ADDRESS, &handle->address);
 	if (type == CUDA_MAPPING)
 		handle_set_source(handle, call->used[0]);
-	attach_source(handle, event);
-	add(handle);
+	source_attach(handle, event);
+	admit(handle);
 	if (handle_is(handle, ANY_MEMORY))
 		tell_range(handle);
 	else if (handle_is(handle, ANY_CONTEXT))
@@ -303,7 +129,7 @@ static void create_or_count(struct thread *thread, struct call *call,
 	handle_set_note(old, NOTE_RETAIN, &call->mark);
 	if (type == FABRIC_REGION) {
 		thread->process->caches_regions = true;
-		attach_source(old, event);
+		source_attach(old, event);
 	}
 }
 
@@ -313,8 +139,7 @@ static void retain(struct process *process, const struct call *call, enum handle
 	struct handle *handle = store_find(process, call->subject, type_family(type));
 
 	if (!handle || handle->flags & HANDLE_STALE) {
-		create_adopted(process, type, call->subject, &call->mark)->flags |=
-			HANDLE_UNCOUNTED;
+		admit_adopted(process, type, call->subject, &call->mark)->flags |= HANDLE_UNCOUNTED;
 		return;
 	}
 	if (handle->state == HANDLE_LIVE) {
@@ -325,19 +150,6 @@ static void retain(struct process *process, const struct call *call, enum handle
 		store_revive(handle);
 	}
 	handle_set_note(handle, NOTE_RETAIN, &call->mark);
-}
-
-static void reveal(struct process *process, uint64_t value, uint64_t types)
-{
-	struct handle *old;
-
-	process->unsure_types |= types & ANY_FID ? ONLY(FABRIC_OTHER) : 0;
-	if (!(types & ANY_RANGE)) {
-		remove_all(process, value, types, is_dead);
-		return;
-	}
-	while ((old = store_find_around(process, value, types)) && old->state != HANDLE_LIVE)
-		store_remove(old);
 }
 
 static bool is_known_live(struct process *process, uint64_t value, enum handle_type type)
@@ -373,7 +185,7 @@ static void made(struct thread *thread, struct call *call, const struct call_eve
 		retain(process, call, effects->type);
 		break;
 	default:
-		reveal(process, call->subject, effects->types);
+		admit_revealed(process, call->subject, effects->types);
 	}
 }
 
@@ -462,35 +274,5 @@ void create_finish(struct thread *thread, struct call *call, const struct call_e
 		   call->used[1] && call->used[1]->type == FABRIC_ENDPOINT &&
 		   call->used[1]->state == HANDLE_LIVE) {
 		store_set_owner(call->used[0], call->used[1]);
-	}
-}
-
-/*
- * Only libfabric's inner calls matter: a provider's own objects share the heap with the
- * application's, and calls on them can look like the application's.
- */
-void create_inner(struct thread *thread, const struct event *event)
-{
-	const struct call_event *call = &event->call;
-	const struct api_effects *effects = call->function->effects;
-	struct process *process = thread->process;
-	struct mark mark = { .time = event->time, .who = thread->who, .function = call->function };
-	struct handle *handle;
-	uint64_t value;
-
-	if (call->function->library != LIBRARY_FABRIC || !call_role(call, ROLE_HANDLE, &value))
-		return;
-	if (effects->verb == VERB_RELEASE && event->type != EVENT_RETURN) {
-		handle = store_find(process, value, ANY_FID);
-		if (handle && handle->state == HANDLE_LIVE && handle->count == 1)
-			store_remove(handle);
-	} else if (effects->verb == VERB_CREATE && call->has_ret &&
-		   api_succeeded(call->function, call->ret)) {
-		handle = store_select(process, value, ONLY(effects->type), is_outer, NULL);
-		if (handle && handle_is_held(handle))
-			return;
-		handle = new_handle(process, effects->type, value, &mark);
-		handle->flags |= HANDLE_INNER;
-		add(handle);
 	}
 }

@@ -291,7 +291,8 @@ static struct step_list finish(struct history *history, bool each_once)
 	for (size_t i = 0; i < history->count; i++) {
 		struct history_entry *entry = &history->entries[i];
 
-		if (each_once && i && entry->serial == entry[-1].serial)
+		if (each_once && (entry->serial == history->left_out ||
+				  (i && entry->serial == entry[-1].serial)))
 			continue;
 		if (entry->detail[0])
 			entry->step.detail = entry->detail;

@@ -5,14 +5,6 @@
 #include <errno.h>
 #include <utlist.h>
 
-struct process *process_known(struct checker *checker, const char *host_name, int32_t pid)
-{
-	struct host *host = host_named(checker, host_name);
-	struct process *process = process_running(checker, host, pid);
-
-	return process ? process : process_ended(checker, host, pid);
-}
-
 int checker_actor(struct checker *checker, const char *host, int32_t pid, int32_t tid,
 		  struct actor *actor)
 {
@@ -59,16 +51,6 @@ int checker_list_handles(struct checker *checker, const char *host, int32_t pid,
 	}
 	handle_list_free(&list);
 	return 0;
-}
-
-const struct past_call *thread_unwatched_call(const struct thread *thread)
-{
-	const struct past_call *last = &thread->recent[(thread->recent_count - 1) % RECENT_CALLS];
-
-	if (!thread->recent_count || !last->return_unwatched ||
-	    (thread->depth && thread->calls[thread->depth - 1].mark.serial > last->mark.serial))
-		return NULL;
-	return last;
 }
 
 void history_add_in_flight(struct history *history, const struct thread *thread)

@@ -147,7 +147,7 @@ void verdict_report(struct process *process, const struct mark *call, const stru
 {
 	struct misuse misuse = { process, call, verdict, find_elsewhere(process, verdict) };
 	const struct wording *wording = wording_of(process->checker, &misuse);
-	struct history history = { 0 };
+	struct history history = { .left_out = call->serial };
 	struct finding finding = {
 		.kind = verdict->kind,
 		.warning = verdict->warning,

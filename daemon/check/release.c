@@ -121,7 +121,7 @@ static void release_adopted(struct process *process, struct call *call,
 			    const struct call_event *event)
 {
 	enum handle_type type = type_of_unknown(event);
-	struct handle *handle = create_adopted(process, type, call->subject, &call->mark);
+	struct handle *handle = admit_adopted(process, type, call->subject, &call->mark);
 
 	call_role(event, ROLE_ADDRESS, &handle->address);
 	if (type == GDR_MAPPING)

@@ -83,7 +83,7 @@ static struct handle *exported_handle(struct call *call, const struct call_event
 	if (!call->subject || !event->has_ret || call->step == RELEASE_UNSEEN ||
 	    store_find(process, call->subject, type_family(first_type(types))))
 		return NULL;
-	return create_adopted(process, first_type(types), call->subject, &call->mark);
+	return admit_adopted(process, first_type(types), call->subject, &call->mark);
 }
 
 void share_export(struct call *call, const struct call_event *event)
