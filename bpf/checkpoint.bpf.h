@@ -56,6 +56,7 @@ VERIFIED_ALONE int begin_checkpoint_record(struct checkpoint_record *record, __u
 	*record = (struct checkpoint_record){
 		.header = new_header(RECORD_CHECKPOINT, task_pid(task), task_tid(task)),
 		.stage = stage,
+		.uid = BPF_CORE_READ(task, cred, euid.val),
 		.pid_namespace = BPF_CORE_READ(innermost, ns, ns.inum),
 		.value = value,
 	};

@@ -27,6 +27,7 @@ struct checkpoint_record {
 	struct record_header header;
 	__u32 stage;
 	__u32 ticket;
+	__u64 uid;
 	__u32 pid_namespace;
 	__s32 criu; /* its nearest ancestor of that name, or 0 */
 	__s64 value;

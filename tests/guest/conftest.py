@@ -7,7 +7,9 @@ line for each.
 
 import json
 import os
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -25,14 +27,27 @@ class Guests:
 
     def boot(self, items: list["InGuest"]) -> None:
         """All at once, since each mostly keeps one core busy."""
+        config = items[0].config
+        bytecode = Path(tempfile.mkdtemp(prefix="guest-bytecode-"))
+        config.add_cleanup(lambda: shutil.rmtree(bytecode))
+        variables = {
+            "TEST_TIMEOUT": os.environ.get("TEST_TIMEOUT", "240"),
+            "BUILD": str(harness.BUILD),
+            "PYTHONPATH": "tests",
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "PYTHONPYCACHEPREFIX": str(bytecode),
+        }
+        command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "guest.reporter"]
+        # Compiling the tests is ten times slower in the guest.
+        every = sorted({item.test for item in items})
+        as_guest = variables | {"IN_GUEST": "", "PYTHONDONTWRITEBYTECODE": None}
+        harness.run(*command, "--collect-only", *every, env=as_guest, cwd=harness.ROOT)
         running = {}
         for series in sorted({item.series for item in items}):
             tests = [item.test for item in items if item.series == series]
-            command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "guest.reporter", *tests]
-            variables = {"BUILD": str(harness.BUILD), "PYTHONPATH": "tests"}
-            variables["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-            running[series] = machine.Guest(series, command, [harness.BUILD], variables)
-            items[0].config.add_cleanup(running[series].close)
+            shares = [harness.BUILD, bytecode]
+            running[series] = machine.Guest(series, command + tests, shares, variables)
+            config.add_cleanup(running[series].close)
         self.running = running
 
     def result(self, item: "InGuest") -> dict:

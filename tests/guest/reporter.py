@@ -14,6 +14,8 @@ def pytest_runtest_logreport(report: pytest.TestReport) -> None:
 def pytest_runtest_logfinish(nodeid: str) -> None:
     worst = max(phases, key=lambda phase: (phase.failed, phase.skipped))
     details = worst.longrepr[2] if worst.skipped else worst.longreprtext + worst.capstdout
+    seconds = round(sum(phase.duration for phase in phases), 1)
     phases.clear()
     with open("/dev/results", "w") as results:
-        print(json.dumps({"test": nodeid, "outcome": worst.outcome, "details": details}), file=results)
+        result = {"test": nodeid, "outcome": worst.outcome, "seconds": seconds, "details": details}
+        print(json.dumps(result), file=results)

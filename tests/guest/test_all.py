@@ -14,7 +14,7 @@ def test_all_sees_new_processes_and_spoils_no_dump(tmp_path):
     trace = harness.start_tracer("--all")
     faulty = harness.run(harness.program("gdrapi"), "second_unmap")
     trace.wait_for_finding("double-unmap")
-    scenarios.verify(trace, faulty.stdout)
+    scenarios.verify(trace.findings, faulty.stdout)
 
     job = Job(tmp_path, "steady", 1).advance()
     assert job.cuda("--toggle") == 0

@@ -82,3 +82,30 @@ def test_replay_after_restore(tmp_path):
     assert stale["kind"] == "stale-after-restore" and step(stale, "cuModuleLoadData")["pid"] == job.pid
     foreign = replay("replay_uses_a_module")
     assert (foreign["kind"], foreign["severity"]) == ("foreign-handle", "warning")
+
+
+# What CRIU 4's CUDA plugin runs, at nearly the same moments. Debian's criu has no such plugin.
+PLUGIN = """#!/bin/sh
+case $CRTOOLS_SCRIPT_ACTION in
+pre-dump) set -- lock checkpoint ;;
+post-restore) set -- restore unlock ;;
+esac
+for action; do {program} --action "$action" --pid "$CRTOOLS_INIT_PID"; done
+"""
+
+
+@multi
+def test_toggle_suspends_what_the_plugin_had_resumed(tmp_path):
+    plugin = tmp_path / "plugin"
+    plugin.write_text(PLUGIN.format(program=harness.built("standin/cuda-checkpoint")))
+    plugin.chmod(0o755)
+    job = Job(tmp_path, "steady", 1).traced()
+    job.wrapped("dump", "--action-script", plugin)
+    assert job.trace.wait().kinds == []
+    trace = job.wrapped("restore", "--action-script", plugin)
+    assert job.cuda("--toggle") == 0
+    job.send()
+    finding = trace.wait_for_finding("toggle-after-restore")
+    assert finding["severity"] == "warning" and "plugin" in finding["message"]
+    assert job.cuda("--toggle") == 0
+    assert job.wait().endswith("done\n")

@@ -109,7 +109,7 @@ class Job:
 
     def wrapped(self, verb: str, *more, flags: Iterable = (), start=Process) -> Trace:
         """`gpuhandle-trace criu`. A restore returns once it says that it is tracing."""
-        trace = Trace(["criu"], [*flags, "--", *self.criu_arguments(verb, *more)], start=start)
+        trace = Trace(["criu"], [*flags, "--", *self.criu_arguments(verb, *more)], start=start, env=self.env)
         if verb == "restore":
             trace.process.wait_for(lambda: (self.folder / "pid").exists(), "a restored process")
             trace.process.wait_for(

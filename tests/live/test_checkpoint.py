@@ -50,6 +50,17 @@ def test_target_is_named_in_the_callers_pid_namespace(tmp_path):
     assert seen == [(job.pid, "unlock")] * 2
 
 
+def test_another_users_program_of_that_name_is_ignored(tmp_path):
+    job = Job(tmp_path, "idle").traced("--record", tmp_path / "recording")
+    shutil.copy("/bin/true", tmp_path / "cuda-checkpoint")
+    tmp_path.chmod(0o755)
+    command = ["./cuda-checkpoint", "--toggle", "--pid", job.pid]
+    assert harness.run(*command, cwd=tmp_path, user=65534).returncode == 0
+    root = harness.run(*command, cwd=tmp_path)
+    job.trace.detach()
+    assert [one["caller"] for one in recorded_actions(tmp_path / "recording")] == [root.pid] * 2
+
+
 def test_binding_that_a_failed_unbind_left(tmp_path):
     """NVIDIA/nccl 2117."""
     job = Job(tmp_path, "multicast", "fails").traced()

@@ -9,6 +9,7 @@
 struct action {
 	int32_t tid;
 	int32_t criu;
+	uint32_t uid;
 	uint32_t pid_namespace;
 	int32_t number; /* of the target, in that namespace */
 	struct checkpoint_event event;
@@ -61,6 +62,15 @@ static int32_t target_of(struct tracer *tracer, const struct action *action)
 	return 0;
 }
 
+/* Anyone can run a program of that name, and must not cause findings in another user's job. */
+static void emit_if_allowed(struct tracer *tracer, const struct action *action, struct event *event)
+{
+	const struct process *target = process_find(tracer, event->pid);
+
+	if (target && (action->uid == 0 || action->uid == target->identity.uid))
+		tracer_emit(tracer, event);
+}
+
 static void send_action(struct checkpoint *checkpoint, const struct action *action, uint64_t time)
 {
 	struct event event = { .type = EVENT_CHECKPOINT,
@@ -68,8 +78,7 @@ static void send_action(struct checkpoint *checkpoint, const struct action *acti
 			       .checkpoint = action->event };
 
 	event.pid = action->number > 0 ? target_of(checkpoint->tracer, action) : 0;
-	if (event.pid)
-		tracer_emit(checkpoint->tracer, &event);
+	emit_if_allowed(checkpoint->tracer, action, &event);
 	if (action->criu && action->event.action >= CHECKPOINT_RESTORE)
 		action_add(&checkpoint->plugin_actions, action);
 }
@@ -94,6 +103,7 @@ static struct action *note_caller(struct checkpoint *checkpoint,
 				      &(struct action){ .tid = record->header.tid });
 
 	action->criu = record->criu;
+	action->uid = record->uid;
 	action->pid_namespace = record->pid_namespace;
 	action->event.caller = record->header.pid;
 	action->event.by_criu = record->criu;
@@ -177,7 +187,7 @@ void actions_replay(struct checkpoint *checkpoint, int32_t criu, int32_t pid)
 				       .checkpoint = action->event };
 
 		if (action->criu == criu && is_target(action, pid))
-			tracer_emit(checkpoint->tracer, &event);
+			emit_if_allowed(checkpoint->tracer, action, &event);
 	}
 }
 

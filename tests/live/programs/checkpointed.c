@@ -224,3 +224,23 @@ SCENARIO(checkpoint_another)
 	printf("result %d\n", cuCheckpointProcessRestore(pid, NULL));
 	printf("result %d\n", cuCheckpointProcessUnlock(pid, NULL));
 }
+
+/* Children that all want their probes at once. Each one's first calls are a fault. */
+SCENARIO(crowd)
+{
+	int children = 0;
+
+	for (int i = 0; i < 12; i++) {
+		if (fork())
+			continue;
+		new_context();
+		CUdeviceptr buffer = make_buffer();
+
+		drop_buffer(buffer);
+		FAILS(cuMemFree(buffer));
+		_exit(0);
+	}
+	for (int status; wait(&status) > 0; children++)
+		OK(status);
+	printf("%d\n", children);
+}
