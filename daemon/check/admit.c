@@ -121,6 +121,9 @@ void admit_inner(struct thread *thread, const struct event *event)
 			return;
 		handle = admit_prepare(process, effects->type, value, &mark);
 		handle->flags |= HANDLE_INNER;
+		if (effects->use_count && call_arg(call, effects->uses[0].arg, &value))
+			handle->owner =
+				handle_hold(store_find(process, value, effects->uses[0].types));
 		admit(handle);
 	}
 }

@@ -239,6 +239,20 @@ static void leave_earlier_calls(struct thread *thread, const struct call_event *
 		abandon_to(thread, 0);
 }
 
+/* A transfer may make more calls into other libraries than the thread's last few can hold. */
+static void keep_outer_call(struct thread *thread, enum api_library library)
+{
+	const struct past_call *last = &thread->recent[(thread->recent_count - 1) % RECENT_CALLS];
+
+	if (library == LIBRARY_FABRIC) {
+		mark_clear(&thread->outer.mark);
+	} else if (last->return_unwatched && last->mark.function->library == LIBRARY_FABRIC) {
+		mark_clear(&thread->outer.mark);
+		thread->outer = *last;
+		mark_copy(&last->mark);
+	}
+}
+
 static struct call *push(struct thread *thread, const struct event *event)
 {
 	struct call *call;
@@ -248,6 +262,7 @@ static struct call *push(struct thread *thread, const struct event *event)
 	if (thread->making)
 		thread_stop_making(thread);
 	verdict_clear(&thread->unproven);
+	keep_outer_call(thread, event->call.function->library);
 	call = &thread->calls[thread->depth++];
 	call->mark =
 		mark_copy(&(struct mark){ next_serial(thread->process->checker), event->time,

@@ -3,6 +3,7 @@
 #include "check/state.h"
 
 #include <signal.h>
+#include <string.h>
 #include <utlist.h>
 
 #define MAX_THREADS_SHOWN 256
@@ -18,32 +19,78 @@ static const char *signal_name(int signal)
 	return signal > 0 && (size_t)signal < ARRAY_SIZE(names) ? names[signal] : NULL;
 }
 
-static const struct mark *innermost_call(const struct crash_account *account)
+/* Whether the crash is below the place that the call was made from, and by way of its library. */
+static bool is_on_stack(const struct crash_account *account, const struct past_call *call)
+{
+	const struct frame *crash, *caller;
+	size_t count = stack_frames(account->event->crash.stack, &crash);
+	bool in_library = false;
+	const char *library;
+
+	if (!call->mark.serial || !stack_frames(call->mark.stack, &caller))
+		return false;
+	while (caller->python &&
+	       caller + 1 < call->mark.stack->frames + call->mark.stack->frame_count)
+		caller++;
+	library = api_library_name(call->mark.function->library);
+	for (size_t i = 0; i < count; i++) {
+		const char *module = crash[i].module;
+
+		if (in_library && crash[i].address && crash[i].address == caller->address)
+			return true;
+		in_library |= module && (strstr(module, library) || strstr(module, "-fi.so"));
+	}
+	return false;
+}
+
+static void add_unreturned(struct crash_account *account, struct past_call call)
+{
+	call.has_ret = false;
+	history_add_call(&account->in_flight, &call, "entered");
+}
+
+/* An exit probe fires a little before the return, and some returns have none. */
+static const struct past_call *unreturned_last_call(const struct crash_account *account)
 {
 	const struct thread *thread = account->thread;
-	const struct past_call *unwatched = thread ? thread_unwatched_call(thread) : NULL;
+	const struct past_call *last = &thread->recent[(thread->recent_count - 1) % RECENT_CALLS];
 
-	if (unwatched && account->event->crash.in_last_call)
-		return &unwatched->mark;
-	if (thread && thread->depth && !thread->calls[thread->depth - 1].overtaken)
-		return &thread->calls[thread->depth - 1].mark;
+	if (thread->depth && thread->calls[thread->depth - 1].mark.serial > last->mark.serial)
+		return NULL;
+	if ((last->return_unwatched && account->event->crash.in_last_call) ||
+	    is_on_stack(account, last))
+		return last;
 	return NULL;
 }
 
-static void gather_thread(struct crash_account *account, const struct thread *thread)
+static void gather_recent(struct crash_account *account, const struct thread *thread,
+			  const struct past_call *left_out)
 {
-	uint64_t count = thread->recent_count;
-	const struct past_call *unwatched = thread_unwatched_call(thread);
+	uint64_t end = thread->recent_count;
 
-	history_add_in_flight(&account->in_flight, thread);
-	if (unwatched && account->call == &unwatched->mark) {
-		history_add_call(&account->in_flight, unwatched, "entered");
-		count--;
+	for (uint64_t i = end > RECENT_CALLS ? end - RECENT_CALLS : 0; i < end; i++)
+		if (&thread->recent[i % RECENT_CALLS] != left_out)
+			history_add_call(&account->recent, &thread->recent[i % RECENT_CALLS],
+					 "called");
+}
+
+static void gather_crashed_thread(struct crash_account *account)
+{
+	const struct thread *thread = account->thread;
+	const struct past_call *last = unreturned_last_call(account);
+
+	if (is_on_stack(account, &thread->outer)) {
+		add_unreturned(account, thread->outer);
+		account->call = &thread->outer.mark;
 	}
-	for (uint64_t i = thread->recent_count > RECENT_CALLS ? thread->recent_count - RECENT_CALLS
-							      : 0;
-	     i < count; i++)
-		history_add_call(&account->recent, &thread->recent[i % RECENT_CALLS], "called");
+	history_add_in_flight(&account->in_flight, thread);
+	if (thread->depth && !thread->calls[thread->depth - 1].overtaken)
+		account->call = &thread->calls[thread->depth - 1].mark;
+	if (last) {
+		add_unreturned(account, *last);
+		account->call = &last->mark;
+	}
+	gather_recent(account, thread, last);
 }
 
 static void gather_past(struct crash_account *account, const struct process *process)
@@ -72,10 +119,13 @@ static void gather(struct crash_account *account)
 	size_t shown = 0;
 
 	if (account->thread)
-		gather_thread(account, account->thread);
-	DL_FOREACH(account->process->threads, thread)
-		if (thread != account->thread && (thread->depth || shown++ < MAX_THREADS_SHOWN))
-			gather_thread(account, thread);
+		gather_crashed_thread(account);
+	DL_FOREACH(account->process->threads, thread) {
+		if (thread == account->thread || (!thread->depth && shown++ >= MAX_THREADS_SHOWN))
+			continue;
+		history_add_in_flight(&account->in_flight, thread);
+		gather_recent(account, thread, NULL);
+	}
 	gather_past(account, account->process);
 }
 
@@ -194,7 +244,6 @@ void crash_report(struct process *process, const struct event *event)
 	if (thread)
 		call_crashed(thread, event->crash.in_last_call);
 	checkpoint_tick(process, UINT64_MAX);
-	account.call = innermost_call(&account);
 	gather(&account);
 	tell_place(&account);
 	crash_tell_address(&account);

@@ -81,6 +81,11 @@ static void send_start(struct export *export, struct process *process)
 	export_send(export, process, event);
 }
 
+static bool is_stored(const struct handle *handle)
+{
+	return handle && handle->flags & HANDLE_STORED;
+}
+
 static void send_threads(struct export *export, const struct process *process)
 {
 	const struct thread *thread;
@@ -98,10 +103,12 @@ static void send_threads(struct export *export, const struct process *process)
 					       .call = { .function = call->mark.function,
 							 .stack = call->mark.stack } };
 
-			if (effects->verb == VERB_RELEASE && call->has_subject && !call->reported)
+			/* A value that has been given out again would name the wrong handle. */
+			if (effects->verb == VERB_RELEASE && is_stored(call->target) &&
+			    !call->reported)
 				set_role(&event.call, ROLE_HANDLE, call->subject);
 			for (size_t use = 0; use < effects->use_count && !call->reported; use++)
-				if (call->used[use])
+				if (is_stored(call->used[use]))
 					set_arg(&event.call, effects->uses[use].arg,
 						call->used[use]->value);
 			if (!call->overtaken)

@@ -52,6 +52,7 @@ struct thread {
 	struct call calls[MAX_NESTED_CALLS];
 	struct past_call recent[RECENT_CALLS]; /* a ring */
 	uint64_t recent_count;
+	struct past_call outer;  /* one with an unwatched return, whose library may be the caller */
 	struct verdict unproven; /* on the last call, whose result was not seen */
 	uint64_t making;         /* the types that such a call may be creating */
 	unsigned context_depth;  /* 0 if its context is not known */

@@ -65,6 +65,7 @@ void thread_end(struct thread *thread)
 	if (thread->making)
 		thread_stop_making(thread);
 	verdict_clear(&thread->unproven);
+	mark_clear(&thread->outer.mark);
 	for (size_t i = 0; i < RECENT_CALLS; i++)
 		mark_clear(&thread->recent[i].mark);
 	index_remove(&process->thread_index, index_hash(thread->who->tid), thread);

@@ -123,7 +123,7 @@ static void judge_descriptor(struct call *call, const struct call_event *event, 
 	struct handle *domain = handle_ancestor(call->used[0], ONLY(FABRIC_DOMAIN));
 	uint64_t address;
 
-	if (domain)
+	if (domain && !(domain->flags & HANDLE_INNER))
 		judge_owner(call, region, handle_ancestor(region, ONLY(FABRIC_DOMAIN)),
 			    domain->value, domain);
 	judge_transfer(call, region,
@@ -175,10 +175,6 @@ void judge_uses(struct thread *thread, struct call *call, const struct call_even
 		}
 		call->used[i] = handle_hold(handle);
 		handle->busy++;
-		/* A provider passed the call on to an object of its own, with its own descriptors.
-		 */
-		if (i == 0 && handle->flags & HANDLE_INNER)
-			return;
 		judge_known(call, handle, value, false);
 		judge_fitness(call, event, i, value);
 	}

@@ -405,6 +405,10 @@ static bool run(struct rig *rig, unsigned seed, bool faulty)
 			reset_context(&world, process);
 		else if (!advance(&world, process, thread))
 			enter(&world, process, thread);
+		/* A call that leaves no event at all cannot be known to outlast the gap. */
+		if (thread->phase == ENTERED && !thread->entry_seen &&
+		    strcmp(thread->fn, world.unwatched) == 0)
+			advance(&world, process, thread);
 		if (rig->findings != injected || (injected && rig->last.kind != kind))
 			fail_msg("seed %u, step %u, %s unwatched: %zu findings; the last: %s (%s)",
 				 seed, step, world.unwatched, rig->findings, rig->message,
