@@ -5,15 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#pragma weak command_trace
-#pragma weak command_replay
-#pragma weak command_criu
-#pragma weak command_handles
-#pragma weak command_findings
-#pragma weak command_report
-#pragma weak command_explain
-#pragma weak command_doctor
-
 static int (*const commands[COMMAND_COUNT])(const struct cli_options *options) = {
 	[COMMAND_TRACE] = command_trace,       [COMMAND_REPLAY] = command_replay,
 	[COMMAND_CRIU] = command_criu,         [COMMAND_HANDLES] = command_handles,
@@ -52,10 +43,6 @@ static int run(struct command_line *line)
 	if (line->given & 1U << OPTION_VERSION) {
 		puts("gpuhandle-trace " VERSION);
 		return EXIT_SUCCESS;
-	}
-	if (!commands[line->command]) {
-		say("this command is not in this build");
-		return EXIT_TOOL_FAILURE;
 	}
 	survive(SIGPIPE);
 	survive(SIGXFSZ);
