@@ -48,6 +48,11 @@ def test_bad_lines_are_told_on_the_page(recording):
     assert len(data["notes"]) == 2
 
 
+def test_a_finding_that_cannot_be_read_is_told_on_the_page(recording):
+    data = page_data("-", input=harness.replay(recording).text.replace('"kind":"crash"', '"kind":"later"'))
+    assert data["totals"]["errors"] == 10 and data["notes"][0].endswith("left out: 1.")
+
+
 def test_a_flood_of_warnings_does_not_hide_a_late_error(tmp_path):
     story = Story()
     app = story.process(1, "app")

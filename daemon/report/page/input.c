@@ -116,8 +116,10 @@ static bool take_output_line(void *context, const char *type, struct json *line)
 	if (strcmp(type, "finding") != 0)
 		return strcmp(type, "group") == 0;
 	finding = finding_from_json(line);
-	if (!finding)
+	if (!finding) {
+		digest->reading.bad_lines++;
 		return false;
+	}
 	take_finding(digest, finding);
 	finding_free(finding);
 	return true;
