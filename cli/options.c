@@ -170,6 +170,13 @@ static bool spares_inputs(const struct cli_options *options)
 	return true;
 }
 
+/* A command that we run keeps standard output for itself. */
+static bool launches(const struct command_line *line)
+{
+	return line->command == COMMAND_CRIU ||
+	       (line->command == COMMAND_TRACE && line->options.operand_count);
+}
+
 bool command_line_parse(struct command_line *line, int argc, char **argv)
 {
 	struct cli_options *options = &line->options;
@@ -190,7 +197,8 @@ bool command_line_parse(struct command_line *line, int argc, char **argv)
 		    command ? " " : "");
 		return false;
 	}
-	options->session.default_fd = STDOUT_FILENO;
+	options->session.default_fd = launches(line) ? STDERR_FILENO : STDOUT_FILENO;
+	options->session.named_pid = options->pid_count ? options->pids[0] : 0;
 	options->session.offline =
 		line->command == COMMAND_REPLAY || line->command == COMMAND_REPORT;
 	return !options->session.offline || spares_inputs(options);
