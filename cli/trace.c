@@ -104,10 +104,12 @@ static int trace_running(const struct cli_options *options)
 		    " yet, and is traced from when it does: if it never will, name the process of "
 		    "a rank instead");
 	while (((open_ended && live.tracer) || live_has_processes(&live, false)) &&
-	       !live_is_overdue(&live))
+	       !live_is_overdue(&live) && session_has_output(live.session))
 		if (live_step(&live, &signal) && live_signal_ends(&signal))
 			break;
-	if (!live_close(&live, &totals))
+	if (!session_has_output(live.session))
+		say("detaching, since nothing more can be reported or recorded");
+	if (!live_close(&live, &totals) || totals.output_failed)
 		return EXIT_TOOL_FAILURE;
 	return cli_exit_status(options, &totals, 0);
 }

@@ -171,6 +171,11 @@ int record_writer_flush(struct record_writer *writer)
 	return to_file(writer) ? output_flush(&writer->file) : 0;
 }
 
+bool record_writer_failed(const struct record_writer *writer)
+{
+	return writer->file.error != 0;
+}
+
 int record_writer_close(struct record_writer *writer)
 {
 	int error;

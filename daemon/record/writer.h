@@ -28,5 +28,6 @@ void record_write_past(struct record_writer *writer, const struct event *event, 
  */
 int record_writer_flush(struct record_writer *writer);
 int record_writer_close(struct record_writer *writer);
+bool record_writer_failed(const struct record_writer *writer);
 /* A flush for every few milliseconds: an entry may wait for its return until the next one. */
 void record_writer_tick(struct record_writer *writer);

@@ -187,13 +187,19 @@ void session_past_event(void *context, const struct event *event)
 	session->in_past = false;
 }
 
+bool session_has_output(const struct session *session)
+{
+	return !session->printer || !printer_failed(session->printer) ||
+	       (session->recorder && !record_writer_failed(session->recorder)) ||
+	       session->options.finding_observer.finding;
+}
+
 static void replay_event(void *context, const struct event *event)
 {
 	struct session *session = context;
 
 	session_event(session, event);
-	session->unheard = session->printer && printer_failed(session->printer) &&
-			   !session->recorder && !session->options.finding_observer.finding;
+	session->unheard = !session_has_output(session);
 }
 
 int session_replay(struct session *session, const char *const *paths, size_t count)

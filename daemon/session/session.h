@@ -64,6 +64,8 @@ void session_event(void *session, const struct event *event);
 void session_past_event(void *session, const struct event *event);
 /* Feeds it recordings, merged by time. Fails as record_read_files() does. */
 int session_replay(struct session *session, const char *const *paths, size_t count);
+/* False once the report has failed, and no recording or observer of findings is left. */
+bool session_has_output(const struct session *session);
 struct checker *session_checker(struct session *session);
 /* Settles the last verdicts, writes the summary and frees the session. */
 void session_close(struct session *session, struct session_totals *totals);
