@@ -56,6 +56,8 @@ VERIFIED_ALONE int fetch_output(const struct thread *thread, const struct fetch 
 		return -1;
 	if (!(fetch->flags & FETCH_BLOCK))
 		return 0;
+	if (thread->memory_stale)
+		return -1;
 	for (__u32 i = 0; i < SITE_MAX_STORES && i < thread->store_count; i++)
 		if (overlaps(&thread->stores[i], *value, fetch->block_size))
 			return -1;
@@ -132,11 +134,12 @@ VERIFIED_ALONE int send_return(struct thread *thread, const struct exit_site *ex
 		record->header.flags |= RECORD_HAS_RESULT;
 	record->result = result;
 	failed = has_failed(entry, record);
+	thread->memory_stale = exit->stores_unknown;
 	if (entry->flags & ENTRY_HAS_OUTPUTS)
 		fetch_outputs(thread, entry, record,
-			      !failed && !exit->stores_unknown &&
-				      (!exit->store_count || load_stores(thread, exit)));
+			      !failed && (!exit->store_count || load_stores(thread, exit)));
 	thread->store_count = 0;
+	thread->memory_stale = false;
 	if (entry->flags & ENTRY_HAS_BLOCKS)
 		send_blocks(thread, entry, record, FETCH_OUTPUT);
 	update_marks(entry, call, failed);

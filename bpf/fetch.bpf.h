@@ -98,7 +98,7 @@ VERIFIED_ALONE int read_after_stores(const struct thread *thread, __u64 address,
 		*value = low_bytes(store->value, width);
 		return 0;
 	}
-	return read_user(value, address, width);
+	return thread->memory_stale ? -1 : read_user(value, address, width);
 }
 
 /* All of NVIDIA's descriptors share one inode, so only the open file tells them apart. */

@@ -56,6 +56,7 @@ struct thread {
 	__u32 generation;
 	__u32 depth;
 	__u32 store_count;
+	bool memory_stale; /* only those stores tell what memory will hold at the return */
 	struct process_state process;
 	__u64 name[2];
 	/* When the two allowances for copying stacks are full again. */

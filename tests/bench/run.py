@@ -15,6 +15,10 @@ from rig import BENCH, show  # noqa: E402
 # Each of these prints one JSON object.
 PROGRAMS = {
     "latency": [sys.executable, HERE / "latency.py"],
+    "checker": [BENCH / "checker_bench"],
+    "replay": [sys.executable, HERE / "replay.py"],
+    "page": [sys.executable, HERE / "report_page.py"],
+    "cluster": [sys.executable, HERE / "cluster.py"],
 }
 
 
