@@ -26,7 +26,7 @@ class Guests:
         self.running: dict[str, machine.Guest] | None = None
 
     def boot(self, items: list["InGuest"]) -> None:
-        """All at once, since each mostly keeps one core busy."""
+        """All at once, since each keeps only one core busy."""
         config = items[0].config
         bytecode = Path(tempfile.mkdtemp(prefix="guest-bytecode-"))
         config.add_cleanup(lambda: shutil.rmtree(bytecode))
@@ -63,9 +63,9 @@ class Guests:
 
         try:
             return harness.wait_until(find, lambda: last_words(guest), SILENCE_SECONDS)
-        except AssertionError:
+        except AssertionError as error:
             guest.qemu.kill()
-            raise
+            return {"outcome": "failed", "details": str(error)}
 
 
 def last_words(guest: machine.Guest) -> str:

@@ -120,12 +120,17 @@ def write_initramfs(target: Path, kernel: Path, job: str, shares: Iterable[Path]
         )
 
 
-def accelerator() -> list[str]:
-    """KVM needs the processor's help: without it, /dev/kvm may exist and not run these kernels."""
+def has_kvm() -> bool:
+    """It needs the processor's help: without that, /dev/kvm may exist and not run these kernels."""
     assisted = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())
-    if assisted and os.access("/dev/kvm", os.R_OK | os.W_OK):
-        return ["-accel", "kvm", "-accel", "tcg", "-cpu", "max"]
-    return ["-accel", "tcg", "-cpu", "Nehalem"]
+    return bool(assisted) and os.access("/dev/kvm", os.R_OK | os.W_OK)
+
+
+def processor() -> list[str]:
+    if has_kvm():
+        return ["-accel", "kvm", "-accel", "tcg,thread=single", "-cpu", "max", "-smp", "2"]
+    # A second emulated CPU can run code that the first has patched, which panics the kernel.
+    return ["-accel", "tcg", "-cpu", "Nehalem", "-smp", "1"]
 
 
 class Guest(contextlib.ExitStack):
@@ -138,7 +143,6 @@ class Guest(contextlib.ExitStack):
         command: Sequence[str],
         shares: Iterable[Path] = (),
         environment: dict[str, str] | None = None,
-        cpus: int = 2,
     ):
         super().__init__()
         check_tools()
@@ -155,7 +159,7 @@ class Guest(contextlib.ExitStack):
         job = f"cd {shlex.quote(str(ROOT))} && exec env -i {shlex.join([*settings, *command])}\n"
         write_initramfs(self.folder / "initramfs", kernel, job, [ROOT, CACHE, *shares])
         self._serve_files()
-        self.qemu = self._start(self._qemu_command(kernel, cpus))
+        self.qemu = self._start(self._qemu_command(kernel))
 
     def _start(self, command: Sequence[str], **options) -> subprocess.Popen:
         with open(self.console, "ab") as log:
@@ -178,12 +182,11 @@ class Guest(contextlib.ExitStack):
             command = [VIRTIOFSD, f"--fd={listener.fileno()}", "-o", settings]
             self._start(command, pass_fds=[listener.fileno()])
 
-    def _qemu_command(self, kernel: Path, cpus: int) -> list[str]:
+    def _qemu_command(self, kernel: Path) -> list[str]:
         options = [
             ("-machine", "pc,memory-backend=ram"),
             ("-object", "memory-backend-memfd,id=ram,size=2G,share=on"),
             ("-m", "2G"),
-            ("-smp", str(cpus)),
             ("-display", "none"),
             ("-nic", "none"),
             ("-serial", "stdio"),
@@ -198,7 +201,7 @@ class Guest(contextlib.ExitStack):
             options.append(("-chardev", f"file,id={port},path={self.folder / port}"))
             options.append(("-device", f"virtserialport,chardev={port},name={port}"))
         flat = [word for option in options for word in option]
-        return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", *accelerator(), *flat]
+        return ["qemu-system-x86_64", "-nodefaults", "-no-reboot", *processor(), *flat]
 
     def running(self) -> bool:
         return self.qemu.poll() is None

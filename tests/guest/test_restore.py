@@ -84,16 +84,20 @@ def test_bad_state_file_never_fails_the_restore(tmp_path):
 
 @classic
 def test_attach_to_a_restored_process(tmp_path):
-    job = Job(tmp_path, "released_before_the_dump").traced()
+    job = Job(tmp_path, "steady", 1).traced()
     assert "restored" not in job.trace.stderr
+    assert job.cuda("--toggle") == 0
     job.wrapped("dump")
     job.trace.wait()
     job.criu("restore")
     blind = harness.attach(job.pid)
     informed = harness.attach(job.pid, flags=["--restored-from", job.images / STATE])
-    job.finish()
-    assert "was restored by CRIU" in blind.wait().stderr and blind.errors == []
-    assert "drop_buffer" in functions(step(informed.wait().only("double-release"), "cuMemFree")["stack"])
+    job.fail_next_restore(304)
+    assert job.cuda("--toggle") == 1
+    job.kill()
+    assert "was restored by CRIU" in blind.wait().stderr
+    assert "criu dump" not in steps(blind.only("toggle-after-restore"))
+    assert "criu dump" in steps(informed.wait().only("toggle-after-restore"))
 
 
 @multi

@@ -10,13 +10,9 @@ classic = pytest.mark.guest("6.1")
 multi = pytest.mark.guest("6.12")
 
 
-def fail_next_restore(job: Job) -> None:
-    (job.env["STANDIN_CUDA_STATE"] / f"{job.pid}.fail").write_text("304")
-
-
 def toggle_and_crash(job: Job) -> harness.Trace:
     trace = job.wrapped("restore")
-    fail_next_restore(job)
+    job.fail_next_restore(304)
     assert job.cuda("--toggle") == 1
     job.send()
     assert trace.wait().kinds == ["toggle-after-restore", "crash"]
@@ -75,8 +71,8 @@ def test_replay_after_restore(tmp_path):
     crash = replay("replay_prints_a_name")
     assert "replay_prints_a_name" in functions(crash["stack"])
     assert crash["crash"]["address_state"] == "unmapped" and not crash["crash"].get("in_flight")
-    assert f"process {job.pid}" not in crash["message"]
-    assert f"process {job.pid}" in replay("replay_prints_a_name", informed)["message"]
+    assert "old process" not in crash["message"]
+    assert "belonged to the old process" in replay("replay_prints_a_name", informed)["message"]
 
     stale = replay("replay_uses_a_module", informed)
     assert stale["kind"] == "stale-after-restore" and step(stale, "cuModuleLoadData")["pid"] == job.pid

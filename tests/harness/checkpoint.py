@@ -43,7 +43,7 @@ class Job:
         self.trace: Trace | None = None
         command = ["sh", "-c", REDIRECT, "sh", self.folder, program("checkpointed"), *scenario]
         if launch_flags is None:
-            self.process = Process(*prefix, *command, env=self.env)
+            self.process = Process(*prefix, *command, env=self.env, cwd=self.folder)
         else:
             self.trace = start_launch("setsid", *command, flags=launch_flags, env=self.env)
             self.process = self.trace.process
@@ -95,6 +95,9 @@ class Job:
         command = [*prefix, built("standin/cuda-checkpoint"), *arguments, "--pid", pid or self.pid]
         return run(*command, env=self.env).returncode
 
+    def fail_next_restore(self, error: int) -> None:
+        (self.env["STANDIN_CUDA_STATE"] / f"{self.pid}.fail").write_text(str(error))
+
     def criu_arguments(self, verb: str, *more) -> list:
         (self.folder / "pid").unlink(missing_ok=True)
         target = ["--restore-detached", "--pidfile", self.folder / "pid"]
@@ -103,7 +106,7 @@ class Job:
     def criu(self, verb: str, *more, prefix: Iterable = (), **options) -> Process:
         """The real criu, which must succeed."""
         done = run(*prefix, need_program("criu"), *self.criu_arguments(verb, *more), **options)
-        assert done.returncode == 0, done
+        assert done.returncode == 0, done.stderr
         self.after(verb, *more)
         return done
 
@@ -116,7 +119,7 @@ class Job:
                 lambda: "tracing the restored" in trace.stderr or trace.returncode == 0, "criu's end"
             )
         else:
-            assert trace.wait().returncode == 0, trace
+            assert trace.wait().returncode == 0, trace.stderr
         self.after(verb, *more)
         return trace
 

@@ -80,7 +80,7 @@ def test_binding_that_was_undone(tmp_path):
 def test_second_restore_fails_because_the_first_did(tmp_path):
     """NVIDIA/cuda-checkpoint 44."""
     job = Job(tmp_path, "steady", 1).traced()
-    (tmp_path / f"cuda/{job.pid}.fail").write_text("2")
+    job.fail_next_restore(2)
     for _ in range(2):
         harness.run(harness.program("checkpointed"), "checkpoint_another", job.pid, env=job.env)
     failures = [one for one in job.trace.detach().findings if one["fn"] == "cuCheckpointProcessRestore"]
