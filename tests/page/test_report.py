@@ -42,6 +42,26 @@ def test_json_output_gives_the_same_page(recording, tmp_path, flags):
         assert ours[part] == theirs[part]
 
 
+def test_checking_options_apply(tmp_path):
+    old, new = stories.replay_after_restore(), Story()
+    restore = [line["type"] for line in old.lines].index("restore")
+    new.lines = [old.lines[restore - 1], *old.lines[restore + 1 :]]
+    del old.lines[restore - 1 :]
+    recording = new.save(tmp_path / "new.jsonl")
+    (tmp_path / "suppressions").write_text("kind=crash\n")
+
+    def kinds(*flags) -> list[tuple[str, str]]:
+        firsts = [group["findings"][0] for group in page_data(*flags, recording)["groups"]]
+        return [(finding["kind"], finding["severity"]) for finding in firsts]
+
+    crash = ("crash", "error")
+    assert kinds() == [crash, ("foreign-handle", "warning")]
+    assert kinds("--restored-from", old.save(tmp_path / "old.jsonl")) == [("stale-after-restore", "error"), crash]
+    assert kinds("--suppressions", tmp_path / "suppressions", "--error-on", "foreign-handle") == [
+        ("foreign-handle", "error")
+    ]
+
+
 def test_bad_lines_are_told_on_the_page(recording):
     data = page_data("-", input="not json\n" + recording.read_text() + '{"v":1,"ty')
     assert data["totals"]["errors"] == 11
