@@ -112,7 +112,7 @@ static bool is_blocker(const struct handle *handle)
 	bool shared = handle->flags & HANDLE_ADOPTED && handle_note(handle, NOTE_EXPORT);
 
 	if (handle->type == GDR_MAPPING || handle_survival(handle) == SURVIVES ||
-	    context_may_have_ended(handle))
+	    handle_may_be_gone(handle))
 		return false;
 	if (handle->state != HANDLE_LIVE)
 		return handle->mapped && process_trusts(handle->process, handle);
@@ -227,6 +227,9 @@ static void word(struct text *message, struct text *hint, const struct process *
 	if (handle_survival(blockers->handles[0]) == MAY_NOT_SURVIVE)
 		text_add(hint, " up to version %u, and what this driver supports is not known",
 			 driver_limits[0].last);
+	if (obstacle_of(blockers->handles[0]) == OBSTACLE_IPC)
+		text_add(hint,
+			 " (from 610, it can in a job begun by cuda-checkpoint --launch-job)");
 	text_add(hint, ". Release these in every process that shares them before the checkpoint, "
 		       "check that each release succeeds, and make them again after the restore.");
 }

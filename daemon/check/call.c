@@ -1,6 +1,7 @@
 #include "check/state.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum cuda_error {
@@ -33,8 +34,7 @@ static bool rejects_handle(const struct call *call, int32_t ret)
 	const struct api_function *function = call->mark.function;
 
 	if (function->library != LIBRARY_CUDA)
-		return ret != -EBUSY && ret != -ENOMEM && ret != -ENOSYS &&
-		       !is_routine(function, ret);
+		return llabs(ret) != EBUSY && llabs(ret) != ENOMEM && llabs(ret) != ENOSYS;
 	switch (ret) {
 	case CUDA_INVALID_VALUE:
 		return call->verdict.cause != CAUSE_MAYBE_RESET ||

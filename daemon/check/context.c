@@ -147,10 +147,14 @@ static void retain_primary(struct thread *thread, struct call *call, const struc
 	if (context && context->flags & HANDLE_ADOPTED && context->state == HANDLE_LIVE) {
 		/* Someone that no probe sees has retained it. */
 		context->flags |= HANDLE_UNCOUNTED;
+		context->count++;
 	} else if (!context || context->type != CUDA_PRIMARY_CONTEXT ||
 		   context->flags & (HANDLE_STALE | HANDLE_RELEASING)) {
 		context = admit_created(process, CUDA_PRIMARY_CONTEXT, value, &call->mark);
 		count_context(process, context);
+		/* CUDA was at work already, so this is unlikely to be the first reference. */
+		if (process->checkpoint.used_cuda && !process->identity.complete)
+			context->count++;
 	} else if (context->state == HANDLE_LIVE) {
 		context->count++;
 	} else {

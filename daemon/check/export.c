@@ -81,9 +81,10 @@ static void send_start(struct export *export, struct process *process)
 	export_send(export, process, event);
 }
 
-static bool is_stored(const struct handle *handle)
+static bool is_current(const struct handle *handle)
 {
-	return handle && handle->flags & HANDLE_STORED;
+	return handle &&
+	       store_find(handle->process, handle->value, type_family(handle->type)) == handle;
 }
 
 static void send_threads(struct export *export, const struct process *process)
@@ -104,11 +105,11 @@ static void send_threads(struct export *export, const struct process *process)
 							 .stack = call->mark.stack } };
 
 			/* A value that has been given out again would name the wrong handle. */
-			if (effects->verb == VERB_RELEASE && is_stored(call->target) &&
+			if (effects->verb == VERB_RELEASE && is_current(call->target) &&
 			    !call->reported)
 				set_role(&event.call, ROLE_HANDLE, call->subject);
 			for (size_t use = 0; use < effects->use_count && !call->reported; use++)
-				if (is_stored(call->used[use]))
+				if (is_current(call->used[use]))
 					set_arg(&event.call, effects->uses[use].arg,
 						call->used[use]->value);
 			if (!call->overtaken)

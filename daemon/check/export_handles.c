@@ -20,12 +20,34 @@ static void add_call(struct export *export, const struct handle *handle, const s
 	add_entry(export, (struct entry){ serial, mark, handle, .note = note });
 }
 
+/* A function that makes handles of this family, to stand for the call that made one unseen. */
+static const struct api_function *maker_of(const struct api *api, uint64_t family)
+{
+	for (size_t id = 0; id < api_function_count(api); id++) {
+		const struct api_function *function = api_function_at(api, id);
+		const struct api_effects *effects = function->effects;
+
+		if ((effects->verb == VERB_CREATE || effects->verb == VERB_FIND) &&
+		    ONLY(effects->type) & family)
+			return function;
+	}
+	return NULL;
+}
+
+static void add_gap(struct export *export, const struct process *process, enum handle_type type,
+		    uint64_t serial)
+{
+	const struct api_function *maker =
+		maker_of(export->checker->options.api, type_family(type));
+
+	add_entry(export, (struct entry){ serial, .process = process, .maker = maker });
+}
+
 static bool is_exportable(const struct handle *handle)
 {
 	return handle->state != HANDLE_FORGOTTEN && handle->type != FABRIC_DESCRIPTOR &&
 	       !(handle->flags & (HANDLE_INNER | HANDLE_LEFT_BEHIND)) &&
-	       process_trusts(handle->process, handle) &&
-	       (handle->state != HANDLE_LIVE || !context_may_have_ended(handle));
+	       process_trusts(handle->process, handle);
 }
 
 static void add_handle(struct export *export, const struct handle *handle)
@@ -40,6 +62,10 @@ static void add_handle(struct export *export, const struct handle *handle)
 
 		start.process.complete = false;
 		export_send(export, handle->process, start);
+	}
+	if (handle->state == HANDLE_LIVE && context_may_have_ended(handle)) {
+		add_gap(export, handle->process, handle->type, handle->made.serial);
+		return;
 	}
 	if (!(handle->flags & HANDLE_ADOPTED))
 		add_call(export, handle, NULL);
@@ -57,33 +83,6 @@ static void add_handle(struct export *export, const struct handle *handle)
 			add_handle(export, exported->sharing->importers[i]);
 }
 
-/* A function that makes handles of this family, to stand for the call that made one unseen. */
-static const struct api_function *maker_of(const struct api *api, uint64_t family)
-{
-	for (size_t id = 0; id < api_function_count(api); id++) {
-		const struct api_function *function = api_function_at(api, id);
-		const struct api_effects *effects = function->effects;
-
-		if ((effects->verb == VERB_CREATE || effects->verb == VERB_FIND) &&
-		    ONLY(effects->type) & family)
-			return function;
-	}
-	return NULL;
-}
-
-static void add_gaps(struct export *export, struct process *process)
-{
-	for (int type = 0; type < HANDLE_TYPE_COUNT; type++) {
-		uint64_t family = type_family(type);
-
-		if (process->unseen_at[type] && (int)first_type(family) == type)
-			add_entry(export,
-				  (struct entry){ process->unseen_at[type], .process = process,
-						  .maker = maker_of(export->checker->options.api,
-								    family) });
-	}
-}
-
 void export_add_handles(struct export *export, struct process *process)
 {
 	struct handle_list list = store_list(process);
@@ -91,7 +90,9 @@ void export_add_handles(struct export *export, struct process *process)
 	for (size_t i = 0; i < list.count; i++)
 		add_handle(export, list.handles[i]);
 	handle_list_free(&list);
-	add_gaps(export, process);
+	for (int type = 0; type < HANDLE_TYPE_COUNT; type++)
+		if (process->unseen_at[type] && (int)first_type(type_family(type)) == type)
+			add_gap(export, process, type, process->unseen_at[type]);
 }
 
 static void set_sharing(struct call_event *call, const struct handle *handle, bool import)

@@ -131,6 +131,12 @@ bool handle_is_held(const struct handle *handle)
 		 (HANDLE_INNER | HANDLE_ADOPTED | HANDLE_BORROWED | HANDLE_UNPROVEN));
 }
 
+bool handle_may_be_gone(const struct handle *handle)
+{
+	return handle->flags & HANDLE_UNPROVEN || context_may_have_ended(handle) ||
+	       handle->process->unsure_releases & ONLY(handle->type);
+}
+
 bool handle_source_is_gone(const struct handle *handle)
 {
 	/* A mapping, and an import through a file or fabric handle, holds its memory itself. */

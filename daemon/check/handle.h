@@ -199,5 +199,7 @@ struct handle *handle_ancestor(struct handle *handle, uint64_t types);
 const struct handle *handle_end_cause(const struct handle *handle);
 /* Whether the program made it, still has it, and is known to. */
 bool handle_is_held(const struct handle *handle);
+/* Whether a live record may be out of date, so that its value is now another handle's. */
+bool handle_may_be_gone(const struct handle *handle);
 /* Whether the memory that it pins, or the export that it imports, is gone. */
 bool handle_source_is_gone(const struct handle *handle);

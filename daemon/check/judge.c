@@ -108,6 +108,8 @@ void judge_known(struct call *call, struct handle *handle, uint64_t value, bool 
 /* An ancestor's handle that this process got as a copy of memory, and cannot have made itself. */
 static struct handle *inherited(const struct process *process, uint64_t value, uint64_t types)
 {
+	bool is_cuda = handle_types[first_type(types)].library == LIBRARY_CUDA;
+
 	/* Host memory is the child's own to read and write. */
 	if (types & ANY_DEVICE)
 		types &= ANY_DEVICE;
@@ -116,7 +118,10 @@ static struct handle *inherited(const struct process *process, uint64_t value, u
 		struct handle *handle = types & ANY_RANGE ? store_find_around(parent, value, types)
 							  : store_find(parent, value, types);
 
-		if (process->lost_at || process->unsure_types & types)
+		/* A child cannot start CUDA again, so calls missed just after the fork made
+		 * nothing. */
+		if (process->lost_at > (is_cuda ? process->forked_at : 0) ||
+		    process->unsure_types & types)
 			return NULL;
 		if (handle && handle->made.serial < process->forked_at &&
 		    !(handle->flags & HANDLE_INNER) &&
@@ -137,7 +142,7 @@ static struct handle *other_type_at(struct process *process, uint64_t value, uin
 
 	if (!other || !handle_is_held(other) || handle_has(other, TRAIT_NUMBERED) ||
 	    handle_is(other, types) || (wanted->traits & TRAIT_NUMBERED) ||
-	    context_may_have_ended(other))
+	    handle_may_be_gone(other))
 		return NULL;
 	if (handle_info(other)->library != wanted->library && process_has_gaps(process, types))
 		return NULL;
@@ -238,7 +243,9 @@ void judge_overruled(struct process *process, const struct verdict *verdict)
 		/* A release that is still in flight may yet be refused. */
 		if (handle->type == CUDA_PRIMARY_CONTEXT || handle->flags & HANDLE_RELEASING)
 			break;
-		process->unsure_types |= type_family(handle->type);
+		/* Something is live there, and an older record under it must not count. */
+		process_missed_creation(process, type_family(handle->type),
+					process->checker->serial);
 		store_remove(handle);
 		break;
 	default:

@@ -7,10 +7,9 @@ static bool is_leaked(const struct handle *handle)
 	const struct process *process = handle->process;
 
 	if (!handle_is_held(handle) || handle_has(handle, TRAIT_BORROWED) ||
-	    handle->flags & (HANDLE_STALE | HANDLE_MAYBE_STALE) || context_may_have_ended(handle))
+	    handle->flags & (HANDLE_STALE | HANDLE_MAYBE_STALE) || handle_may_be_gone(handle))
 		return false;
-	if (process->unsure_releases & ONLY(handle->type) ||
-	    process->incomplete_libraries & 1U << handle_info(handle)->library)
+	if (process->incomplete_libraries & 1U << handle_info(handle)->library)
 		return false;
 	return !handle->owner || handle->owner->state == HANDLE_LIVE ||
 	       handle_note(handle, NOTE_FAILURE);

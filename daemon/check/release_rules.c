@@ -7,6 +7,8 @@ static bool misfit(struct call *call, struct handle *handle, enum cause cause, u
 {
 	bool is_cuda = handle_info(handle)->library == LIBRARY_CUDA;
 
+	if (handle_may_be_gone(handle))
+		return false;
 	verdict_offer(&call->verdict,
 		      &(struct verdict){ is_cuda ? UNLESS_ACCEPTED : AT_ONCE, KIND_WRONG_RELEASE,
 					 cause, .value = call->subject, .given = given,
@@ -120,7 +122,7 @@ static struct handle *held_child(const struct handle *owner)
 	struct handle *child;
 
 	DL_FOREACH(owner->children, child)
-		if (handle_is_held(child) && !(child->process->unsure_releases & ONLY(child->type)))
+		if (handle_is_held(child) && !handle_may_be_gone(child))
 			return child;
 	return NULL;
 }

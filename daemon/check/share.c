@@ -143,9 +143,8 @@ struct handle *share_importer(const struct handle *handle)
 		const struct process *process = importer->process;
 
 		if (handle_is_held(importer) && process->end == END_NONE && !process->disposed &&
-		    !process_is_peer_only(process) && !context_may_have_ended(importer) &&
+		    !process_is_peer_only(process) && !handle_may_be_gone(importer) &&
 		    !(importer->flags & (HANDLE_STALE | HANDLE_MAYBE_STALE)) &&
-		    !(process->unsure_releases & ONLY(importer->type)) &&
 		    handle->process->restored_at < importer->made.serial)
 			return importer;
 	}

@@ -22,7 +22,8 @@ static struct handle *pinned_memory(struct process *process, const struct call_e
 
 void judge_unexportable(struct call *call, struct handle *memory, uint64_t value)
 {
-	if (memory->state == HANDLE_LIVE && !(memory->flags & HANDLE_ADOPTED))
+	if (memory->state == HANDLE_LIVE && !(memory->flags & HANDLE_ADOPTED) &&
+	    !handle_may_be_gone(memory))
 		verdict_offer(&call->verdict,
 			      &(struct verdict){ UNLESS_ACCEPTED, KIND_UNEXPORTABLE_MEMORY,
 						 CAUSE_UNEXPORTABLE, .warning = true,

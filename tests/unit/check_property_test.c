@@ -7,7 +7,8 @@
  */
 #include "tests/unit/check_rig.h"
 
-#include <stdio.h>
+#include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -113,7 +114,7 @@ struct process {
 struct world {
 	struct rig *rig;
 	uint64_t random, tokens;
-	unsigned losing, loss_rate;
+	unsigned seed, losing, loss_rate;
 	const char *unwatched; /* a function whose return has no probe */
 	struct process processes[PROCESSES];
 };
@@ -249,7 +250,7 @@ static void take_effect(struct world *world, struct process *process, struct thr
 	thread->phase = DONE;
 	/* Such an error says nothing against the handle. */
 	if (can_fail && pick(world, 8) == 0)
-		thread->ret = species[thread->species].error < 0 ? -12 : 2;
+		thread->ret = thread->species < PIN ? 2 : thread->species == PIN ? ENOMEM : -ENOMEM;
 	else if (thread->deed == CREATE)
 		allocate(process, thread);
 	else if (thread->deed == AGAIN)
@@ -260,6 +261,8 @@ static void take_effect(struct world *world, struct process *process, struct thr
 		slot->mapped = thread->deed == MAP;
 	else if (thread->deed == RELEASE && --slot->references == 0 && slot->source)
 		slot->source->importers--;
+	if (thread->ret && slot && strcmp(thread->fn, world->unwatched) == 0)
+		slot->witnessed = false;
 	if (thread->ret && thread->source)
 		thread->source->importers--;
 	if (thread->deed == RELEASE && !slot->references) {
@@ -361,7 +364,10 @@ static bool put_fault_in(struct world *world, struct process *process, enum find
 	rig_call(world->rig, process->pid, release ? its->release : its->use,
 		 RIG_ARGS({ release ? its->released : its->used, value_of(process, slot) }),
 		 its->error);
-	assert_int_equal(world->rig->last.handle, value_of(process, slot));
+	if (!world->rig->findings || world->rig->last.handle != value_of(process, slot))
+		fail_msg("seed %u: %s on %#" PRIx64 " was missed, with '%s' unwatched", world->seed,
+			 release ? its->release : its->use, value_of(process, slot),
+			 world->unwatched);
 	return true;
 }
 
@@ -369,7 +375,7 @@ static void make_world(struct world *world, struct rig *rig, unsigned seed)
 {
 	const struct species *blind;
 
-	*world = (struct world){ .rig = rig, .random = seed };
+	*world = (struct world){ .rig = rig, .random = seed, .seed = seed };
 	world->loss_rate = pick(world, 2) ? 300 : 0;
 	blind = &species[pick(world, SPECIES)];
 	world->unwatched = pick(world, 2) ? "" : pick(world, 2) ? blind->create : blind->release;
@@ -405,10 +411,6 @@ static bool run(struct rig *rig, unsigned seed, bool faulty)
 			reset_context(&world, process);
 		else if (!advance(&world, process, thread))
 			enter(&world, process, thread);
-		/* A call that leaves no event at all cannot be known to outlast the gap. */
-		if (thread->phase == ENTERED && !thread->entry_seen &&
-		    strcmp(thread->fn, world.unwatched) == 0)
-			advance(&world, process, thread);
 		if (rig->findings != injected || (injected && rig->last.kind != kind))
 			fail_msg("seed %u, step %u, %s unwatched: %zu findings; the last: %s (%s)",
 				 seed, step, world.unwatched, rig->findings, rig->message,
