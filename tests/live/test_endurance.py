@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import select
 import signal
 import subprocess
 import time
@@ -183,7 +184,7 @@ def test_closed_output_pipe(how):
         tracer.expect("^gpuhandle-trace: tracing", "stderr")
         pipe = tracer.popen.stdout
     scenarios.advance(job, "first")
-    assert pipe.readline()
+    assert select.select([pipe], [], [], harness.TIMEOUT)[0] and pipe.read1()
     pipe.close()
     scenarios.advance(job, "second")
     if how == "attach":
