@@ -5,6 +5,7 @@
 #include "cli/criu.h"
 
 #include "attach/checkpoint/control.h"
+#include "attach/checkpoint/tasks.h"
 #include "attach/kernel.h"
 #include "cli/options.h"
 #include "record/state.h"
@@ -70,9 +71,12 @@ static void guard(void *context, const char *tracer)
 	int traces = ask_traces(tracer, action->root);
 	int error = traces < 0 ? 0 : ask(tracer, action, CONTROL_GUARD, -1);
 
+	/* A stalled tracer still holds a criu that it has gated already. */
+	if (traces == -ETIMEDOUT && !task_runs_usual_criu(action->criu))
+		error = traces;
 	if (!error || !traces)
 		return;
-	say("the tracer cannot hold this criu (%s), so its probes would be in the images: detach "
+	say("the tracer cannot hold this criu (%s), so its probes could be in the images: detach "
 	    "it, and dump again",
 	    strerror(-error));
 	action->unsafe = true;

@@ -117,6 +117,16 @@ def test_criu_waits_for_a_stalled_tracer_while_the_job_runs(tmp_path):
 
 
 @multi
+def test_script_aborts_a_dump_that_a_stalled_tracer_cannot_guard(tmp_path):
+    job = Job(tmp_path, "steady", 1).traced()
+    job.trace.process.send_signal(signal.SIGSTOP)
+    copy = shutil.copy(harness.need_program("criu"), tmp_path)
+    dump = harness.run(copy, *job.criu_arguments("dump", "--action-script", harness.TRACER))
+    assert dump.returncode != 0 and "cannot hold this criu" in dump.stderr
+    job.finish()
+
+
+@multi
 def test_wrapper_on_a_job_that_was_not_traced(tmp_path):
     job = Job(tmp_path, "steady", 1).advance()
     job.trace = job.wrapped("dump")

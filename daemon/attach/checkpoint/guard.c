@@ -11,7 +11,6 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#define USUAL_PLACES "/usr/sbin/criu:/usr/bin/criu:/usr/local/sbin/criu:/usr/local/bin/criu"
 /* Any user can run a program of that name. Those found at the start are never let go. */
 #define MAX_SEEN_PROGRAMS 16
 
@@ -136,13 +135,15 @@ static void guard_if_criu(void *checkpoint, int32_t pid)
 
 void guard_installed(struct checkpoint *checkpoint)
 {
+	static const char *const places[] = { USUAL_CRIU_PLACES };
 	const char *named = getenv("GPUHANDLE_CRIU");
 
 	checkpoint->unguarded = named && !*named;
 	if (checkpoint->unguarded)
 		return;
 	guard_list(checkpoint, named, "");
-	guard_list(checkpoint, USUAL_PLACES, "");
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+		guard_list(checkpoint, places[i], "");
 	guard_list(checkpoint, getenv("PATH"), "/criu");
 	procfs_each_id("/proc", guard_if_criu, checkpoint);
 }

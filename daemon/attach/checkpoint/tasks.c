@@ -108,6 +108,22 @@ bool task_was_restored(int32_t pid)
 	return read_numbers(path, "monotonic", offset, 2) == 2 && offset[1] && never_ran_exec(pid);
 }
 
+bool task_runs_usual_criu(int32_t pid)
+{
+	static const char *const places[] = { USUAL_CRIU_PLACES };
+	struct stat running, usual;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
+	if (stat(path, &running))
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+		if (!stat(places[i], &usual) && usual.st_dev == running.st_dev &&
+		    usual.st_ino == running.st_ino)
+			return true;
+	return false;
+}
+
 struct held_list {
 	int32_t criu;
 	struct state_process *processes;
