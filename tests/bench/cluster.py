@@ -60,11 +60,12 @@ def measure(folder: Path) -> dict:
     nodes = harness.Process(harness.built("cluster/nodes"), server.url, folder, NODES, SECONDS)
     nodes.expect("^started", timeout=300)
     start = time.monotonic()
-    before = cpu_seconds(collector.process), cpu_seconds(server.process)
-    counts = watcher.until(lambda: re.search(r"(\d+) facts, (\d+) faults", nodes.stdout), "the load")
+    parts = collector.process, server.process, nodes
+    before = [cpu_seconds(part) for part in parts]
+    counts = watcher.until(lambda: re.search(r"(\d+) facts, (\d+)", nodes.stdout), "the load")
     elapsed = time.monotonic() - start
     facts, faults = map(int, counts.groups())
-    used = cpu_seconds(collector.process) - before[0], cpu_seconds(server.process) - before[1]
+    used = [cpu_seconds(part) - earlier for part, earlier in zip(parts, before)]
     watcher.until(lambda: watcher.ended and len(watcher.delays) >= faults, "the findings")
     nodes.stop(signal.SIGKILL)
     delays = sorted(delay * 1000 for delay in watcher.delays)
@@ -76,6 +77,7 @@ def measure(folder: Path) -> dict:
         "delay_ms": {"median": round(statistics.median(delays)), "most": round(delays[-1])},
         "collector": {"cores": round(used[0] / elapsed, 3), "mb": peak_mb(collector.process)},
         "server": {"cores": round(used[1] / elapsed, 3), "mb": peak_mb(server.process)},
+        "simulation_cores": round(used[2] / elapsed, 3),
     }
 
     # With no ledger, a second collector reports everything again, as fast as it can.

@@ -120,13 +120,14 @@ class Key:
         secret, prefix = os.urandom(32), (ord(role) - ord("A")) << 3
         self.file = folder / f"{secret[:4].hex()}.der"
         self.file.write_bytes(self.PKCS8 + secret)
-        public = self.openssl("pkey", "-inform", "DER", "-in", self.file, "-pubout", "-outform", "DER")
+        public = self.openssl(*"pkey -pubout -inform DER -outform DER -in".split(), self.file)
         self.public = self.text(bytes([prefix]) + public[-32:])
         self.seed = self.text(bytes([18 << 3 | prefix >> 5, (prefix & 31) << 3]) + secret)
 
     @staticmethod
     def text(raw: bytes) -> str:
-        return base64.b32encode(raw + binascii.crc_hqx(raw, 0).to_bytes(2, "little")).decode().rstrip("=")
+        checksum = binascii.crc_hqx(raw, 0).to_bytes(2, "little")
+        return base64.b32encode(raw + checksum).decode().rstrip("=")
 
     def openssl(self, *words) -> bytes:
         output = self.file.with_suffix(".out")
@@ -149,7 +150,7 @@ class Key:
 def test_a_credentials_file(tmp_path):
     operator, system, account, user = (Key(tmp_path, role) for role in "OAAU")
     unlimited = dict.fromkeys(["subs", "data", "payload"], -1)
-    limits = unlimited | dict.fromkeys(["conn", "mem_storage", "disk_storage", "streams", "consumer"], -1)
+    limits = unlimited | dict.fromkeys(["conn", "disk_storage", "streams", "consumer"], -1)
     server = nats.Server(
         tmp_path,
         more=f"""
@@ -161,10 +162,13 @@ def test_a_credentials_file(tmp_path):
             {account.public}: {operator.vouch(account, type="account", limits=limits)}
         }}""",
     )
-    parts = {"NATS USER JWT": account.vouch(user, type="user", **unlimited), "USER NKEY SEED": user.seed}
+    token = account.vouch(user, type="user", **unlimited)
     credentials = tmp_path / "user.creds"
     credentials.write_text(
-        "".join(f"-----BEGIN {name}-----\n{text}\n------END {name}------\n" for name, text in parts.items())
+        "".join(
+            f"-----BEGIN {name}-----\n{text}\n------END {name}------\n"
+            for name, text in [("NATS USER JWT", token), ("USER NKEY SEED", user.seed)]
+        )
     )
     assert "authorization" in refusal(tmp_path, server).lower()
     started(tmp_path / "collector", server, credentials=credentials)

@@ -19,7 +19,8 @@ def test_the_configurations_load(name):
 
 def test_each_pod_gets_a_configuration_that_loads_and_the_volumes_that_it_mounts(tmp_path):
     yaml = pytest.importorskip("yaml", reason="python3-yaml is not installed")
-    config_map, *workloads = yaml.safe_load_all((PACKAGING / "kubernetes/gpuhandle.yaml").read_text())
+    manifest = (PACKAGING / "kubernetes/gpuhandle.yaml").read_text()
+    config_map, *workloads = yaml.safe_load_all(manifest)
     assert [workload["kind"] for workload in workloads] == ["DaemonSet", "StatefulSet"]
     for spec in (workload["spec"] for workload in workloads):
         pod = spec["template"]["spec"]
@@ -36,7 +37,8 @@ def test_the_prolog_succeeds_though_the_daemon_cannot_start(tmp_path):
     for name, script in {"timeout": 'echo "$@"; exit 1', "logger": 'echo "$@"'}.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
-    done = harness.run(PACKAGING / "slurm/prolog", env={"GPUHANDLE_PATH": tmp_path, "SLURM_JOB_ID": 7})
+    environment = {"GPUHANDLE_PATH": tmp_path, "SLURM_JOB_ID": 7}
+    done = harness.run(PACKAGING / "slurm/prolog", env=environment)
     assert done.returncode == 0
     assert "systemctl start gpuhandled" in done.stdout and "job 7 is not traced" in done.stdout
 

@@ -42,14 +42,14 @@ class Node:
 
     def wait_until_traced(self, peer: rma.Peer) -> None:
         ask = ["handles", "-p", peer.process.pid]
+        environment = {"GPUHANDLE_SOCKET": self.daemon.socket}
         harness.wait_until(
-            lambda: harness.tool(*ask, env={"GPUHANDLE_SOCKET": self.daemon.socket}).returncode == 0,
-            "the daemon to trace it",
+            lambda: harness.tool(*ask, env=environment).returncode == 0, "the daemon to trace it"
         )
 
     def record(self, peer: rma.Peer) -> harness.Process:
-        file = self.folder / f"{self.name}.jsonl"
-        tracer = harness.Process(*self.enter, harness.TRACER, "--record", file, "-p", peer.process.pid)
+        flags = ["--record", self.folder / f"{self.name}.jsonl", "-p", peer.process.pid]
+        tracer = harness.Process(*self.enter, harness.TRACER, *flags)
         tracer.expect("^gpuhandle-trace: tracing", "stderr")
         return tracer
 

@@ -8,9 +8,9 @@
 
 static void use_unpark(struct correlator *correlator, struct use *use)
 {
-	if (use->node)
+	if (use->node) {
 		DL_DELETE(use->node->waiting, use);
-	if (use->topic) {
+	} else if (use->topic) {
 		DL_DELETE(use->topic->waiting, use);
 		topic_free_if_unused(correlator, use->topic);
 	}

@@ -43,13 +43,19 @@ static void remember(struct ledger *ledger, uint64_t id)
 
 static void forget_down_to(struct ledger *ledger, size_t count)
 {
-	struct reported *oldest, *next;
+	struct reported *oldest = ledger->ids, *kept = oldest;
 
-	HASH_ITER(hh, ledger->ids, oldest, next) {
-		if (HASH_COUNT(ledger->ids) <= count)
-			return;
-		HASH_DEL(ledger->ids, oldest);
+	while (kept && HASH_COUNT(ledger->ids) > count) {
+		struct reported *next = kept->hh.next;
+
+		HASH_DEL(ledger->ids, kept);
+		kept = next;
+	}
+	while (oldest != kept) {
+		struct reported *next = oldest->hh.next;
+
 		free(oldest);
+		oldest = next;
 	}
 }
 
@@ -70,6 +76,7 @@ static int rewrite(struct ledger *ledger)
 	forget_down_to(ledger, LEDGER_KEPT);
 	if (!file)
 		return -errno;
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's head */
 	for (struct reported *reported = ledger->ids; reported; reported = reported->hh.next)
 		fprintf(file, "%016" PRIx64 "\n", reported->id);
 	if (fflush(file) != 0 || fsync(fileno(file)) != 0 ||

@@ -66,6 +66,7 @@ static void discard(struct spool *spool, struct entry *entry)
 	name_of(entry, name);
 	if (!entry->bytes)
 		unlinkat(spool->directory, name, 0);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it loses track of utlist's head */
 	DL_DELETE(spool->entries, entry);
 	spool->used -= room_for(entry->size);
 	spool->count--;
@@ -83,6 +84,7 @@ static bool make_room(struct spool *spool, uint64_t room, enum spool_worth worth
 			say("the spool is full, so its oldest messages are dropped; bring the NATS "
 			    "server back, or raise `spool_mib`");
 		spool->said_full = true;
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of utlist's head */
 		while (victim && victim->worth == SPOOL_FINDINGS)
 			victim = victim->next;
 		if (!victim && worth != SPOOL_FINDINGS)
