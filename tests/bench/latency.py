@@ -39,7 +39,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, command in CASES.items():
             delays = [delay_ms(command, folder) for _ in range(RUNS)]
-            result[name] = {"median": round(statistics.median(delays), 1), "max": round(max(delays), 1)}
+            result[name] = {
+                "median": round(statistics.median(delays), 1),
+                "max": round(max(delays), 1),
+            }
     print(json.dumps(result))
 
 

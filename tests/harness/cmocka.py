@@ -33,7 +33,9 @@ class Program(pytest.File):
 
     def collect(self):
         path = built(f"unit/{self.path.stem}")
-        with Process(path, env={"CMOCKA_MESSAGE_OUTPUT": "SUBUNIT"}, cwd=self.config.rootpath) as run:
+        with Process(
+            path, env={"CMOCKA_MESSAGE_OUTPUT": "SUBUNIT"}, cwd=self.config.rootpath
+        ) as run:
             run.close_stdin()
             wait_until(lambda: run.returncode is not None, f"the end of {path}", 5 * TIMEOUT)
         verdicts = []

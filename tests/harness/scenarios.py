@@ -42,7 +42,9 @@ def expectations(output: str) -> list[Expectation]:
         details = dict(word.split("=") for word in words[1:])
         fn = words[0] if words else None
         found.append(
-            Expectation(Path(file).name, statement, int(pid), int(tid), float(time), kind, fn, details)
+            Expectation(
+                Path(file).name, statement, int(pid), int(tid), float(time), kind, fn, details
+            )
         )
     return found
 

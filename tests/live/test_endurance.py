@@ -164,7 +164,9 @@ def test_attach_after_the_leader_has_exited():
 def test_full_disk(full, tmp_path):
     small_disk = with_mounts(f"mount -t tmpfs -o size=16k tmpfs {tmp_path}")
     tracer = [*small_disk, harness.TRACER, "--calls" if full == "-o" else "--json"]
-    done = harness.run(*tracer, full, tmp_path / "out", "--", harness.program("endurance"), "faults_then_work")
+    done = harness.run(
+        *tracer, full, tmp_path / "out", "--", harness.program("endurance"), "faults_then_work"
+    )
     assert done.stdout.endswith("finished\n"), done
     assert len(re.findall("No space left", done.stderr)) == 1, done
     if full == "--record":

@@ -19,7 +19,9 @@ def test_gdrcopy_released_by_two_threads(how, tmp_path):
     if how == "launch":
         trace = scenarios.launched("slingshot", "both_threads_release", flags=flags)
     else:
-        trace = scenarios.attached("slingshot", "both_threads_release", at="initialized", flags=flags)
+        trace = scenarios.attached(
+            "slingshot", "both_threads_release", at="initialized", flags=flags
+        )
     gdrcopy, cxi, crash = trace.findings
     main = gdrcopy["pid"]
 
@@ -60,7 +62,9 @@ def test_gdrcopy_value_that_no_pin_returned_by_attach():
 
 def test_gdrcopy_in_four_ranks_with_equal_handles():
     ranks = 'for rank in 0 1 2 3; do SLURM_PROCID=$rank setarch -R "$@" & done; wait'
-    trace = harness.launch("sh", "-c", ranks, "sh", harness.program("slingshot"), "main_thread_copies")
+    trace = harness.launch(
+        "sh", "-c", ranks, "sh", harness.program("slingshot"), "main_thread_copies"
+    )
     assert trace.kinds == ["use-after-unpin"] * 4
     assert {finding["rank"] for finding in trace.findings} == {0, 1, 2, 3}
     for finding in trace.findings:
@@ -74,7 +78,9 @@ def test_pool_memory_exported_through_legacy_ipc():
     for advice in ("pool", "off", "cuMemPoolExportPointer", "ignor"):
         assert advice in warning["hint"]
     assert [step["action"] for step in crash["crash"]["earlier"]] == ["unexportable-memory"]
-    assert [(step["fn"], step["ret"]) for step in crash["crash"]["failed"]] == [("cuIpcGetMemHandle", 1)]
+    assert [(step["fn"], step["ret"]) for step in crash["crash"]["failed"]] == [
+        ("cuIpcGetMemHandle", 1)
+    ]
 
 
 def test_pool_destroyed_among_threads():

@@ -27,7 +27,9 @@ def compile_program(compiler, output, *arguments):
 def test_demo_shows_all_three_source_lines():
     harness.need_root()
     source = (harness.ROOT / "demo/double_close.c").read_text().split("\n")
-    lines = [n for n, text in enumerate(source, 1) if re.search(r"fi_mr_reg|fi_close.*region", text)]
+    lines = [
+        n for n, text in enumerate(source, 1) if re.search(r"fi_mr_reg|fi_close.*region", text)
+    ]
     done = harness.tool("--", harness.built("demo/double_close"))
     assert done.returncode == 0 and done.stdout == ""
     assert len(re.findall(r"^error: ", done.stderr, re.MULTILINE)) == 1, done
@@ -45,7 +47,9 @@ def test_second_close_of_a_region(provider, tmp_path):
 
 
 def test_second_close_after_a_late_attach(tmp_path):
-    trace = scenarios.attached("fabric", "second_close_of_a_region", "shm", at="domain", cwd=tmp_path)
+    trace = scenarios.attached(
+        "fabric", "second_close_of_a_region", "shm", at="domain", cwd=tmp_path
+    )
     assert trace.kinds == ["use-after-unpin"]
 
 
@@ -66,7 +70,9 @@ def test_fi_pingpong_is_recorded_and_silent(provider, endpoint, tmp_path):
     pingpong += ["-I", rounds, "-S", 64]
     server = harness.start_launch(*pingpong, "-B", port, flags=["--record", tmp_path / "server"])
     server.process.wait_for(lambda: network.listens_on(port), "the server to listen")
-    client = harness.launch(*pingpong, "-P", port, "127.0.0.1", flags=["--record", tmp_path / "client"])
+    client = harness.launch(
+        *pingpong, "-P", port, "127.0.0.1", flags=["--record", tmp_path / "client"]
+    )
     for name, trace in ("server", server.wait()), ("client", client):
         assert trace.returncode == 0 and trace.findings == []
         calls = [call["fn"] for call in recorded_calls(tmp_path / name)]
@@ -93,7 +99,9 @@ def test_open_mpi_over_libfabric_has_no_error(tmp_path):
     "scenario", ["free_of_a_pointer_never_allocated", "free_through_get_proc_address"]
 )
 def test_real_libcuda_free_of_a_pointer_never_allocated(scenario, real_libcuda):
-    trace = scenarios.launched("cuda_memory", scenario, env={"LD_LIBRARY_PATH": real_libcuda.parent})
+    trace = scenarios.launched(
+        "cuda_memory", scenario, env={"LD_LIBRARY_PATH": real_libcuda.parent}
+    )
     (library,) = trace.libraries
     assert library["path"] == str(real_libcuda.resolve())
     notes = harness.run("readelf", "-n", real_libcuda).stdout
@@ -102,7 +110,9 @@ def test_real_libcuda_free_of_a_pointer_never_allocated(scenario, real_libcuda):
 
 def test_calls_of_a_static_cudart(real_libcuda, cuda_toolkit, tmp_path):
     libraries = [cuda_toolkit.static_cudart, "-ldl", "-lrt", "-pthread"]
-    runtime = compile_program("g++", tmp_path / "runtime", "-xc", LINKED / "runtime.c", "-xnone", *libraries)
+    runtime = compile_program(
+        "g++", tmp_path / "runtime", "-xc", LINKED / "runtime.c", "-xnone", *libraries
+    )
     trace = harness.launch(runtime, flags=["--calls"], env={"LD_LIBRARY_PATH": real_libcuda.parent})
     assert trace.returncode == 0 and trace.stdout.startswith("cudaMalloc: ")
     assert trace.findings == []

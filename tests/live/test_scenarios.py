@@ -28,7 +28,14 @@ def traced(tmp_path_factory):
     @functools.cache
     def trace_program(name):
         folder = tmp_path_factory.mktemp(name)
-        command = ["sh", "-c", ONE_AFTER_ANOTHER, "sh", harness.program(name), *scenarios.names(name)]
+        command = [
+            "sh",
+            "-c",
+            ONE_AFTER_ANOTHER,
+            "sh",
+            harness.program(name),
+            *scenarios.names(name),
+        ]
         flags = ["--record", folder / "recording"]
         return harness.launch(*command, flags=flags, cwd=folder), folder / "recording"
 
@@ -39,7 +46,9 @@ def traced(tmp_path_factory):
 def test_scenario(name, scenario, traced):
     trace, _ = traced(name)
     index = scenarios.names(name).index(scenario)
-    output, status = re.findall(r"(.*?)^ended with (\d+)$", trace.stdout, re.DOTALL | re.MULTILINE)[index]
+    output, status = re.findall(r"(.*?)^ended with (\d+)$", trace.stdout, re.DOTALL | re.MULTILINE)[
+        index
+    ]
     scenarios.verify_status(output, int(status), trace.stderr)
     findings = [finding for finding in trace.findings if finding["job"] == str(index + 1)]
     for expected, finding in zip(scenarios.verify(findings, output), findings):
@@ -50,7 +59,11 @@ def test_scenario(name, scenario, traced):
 def test_nothing_is_lost_and_replay_gives_the_same(name, traced):
     trace, recording = traced(name)
     assert trace.of_type("loss") == [] and trace.summary["lost"] == 0
-    assert trace.summary["findings"] == len(trace.findings) == len(scenarios.expectations(trace.stdout))
+    assert (
+        trace.summary["findings"]
+        == len(trace.findings)
+        == len(scenarios.expectations(trace.stdout))
+    )
     replayed = harness.replay(recording)
     assert replayed.findings == trace.findings
     assert replayed.summary["calls"] == trace.summary["calls"]
@@ -139,7 +152,11 @@ def test_leak_cites_the_unmap_that_failed():
 
 @pytest.mark.parametrize(
     "name, scenario",
-    [("cuda_objects", "every_object_lives_and_ends"), ("cxi", "whole_life"), ("fabric", "whole_life")],
+    [
+        ("cuda_objects", "every_object_lives_and_ends"),
+        ("cxi", "whole_life"),
+        ("fabric", "whole_life"),
+    ],
 )
 def test_tidy_program_has_no_leak(name, scenario):
     assert scenarios.launched(name, scenario, flags=["--leaks"]).findings == []

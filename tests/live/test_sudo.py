@@ -70,7 +70,9 @@ class Terminal:
 
 
 def test_command_runs_as_the_invoking_user(public):
-    script = 'echo "is $(id -u) $(id -ru) $(id -G) $USER $HOME"; grep CapEff /proc/self/status; exit 7'
+    script = (
+        'echo "is $(id -u) $(id -ru) $(id -G) $USER $HOME"; grep CapEff /proc/self/status; exit 7'
+    )
     terminal = Terminal(public, "--", "sh", "-c", script)
     assert terminal.wait() == 7, terminal.screen
     uid, gid = USER.pw_uid, USER.pw_gid

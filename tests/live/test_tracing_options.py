@@ -54,14 +54,18 @@ def test_cpp_names_are_demangled():
 
 def test_attach_reports_on_stdout_and_announces_itself_once():
     jobs = [scenarios.paused(*FAULTY) for _ in range(3)]
-    tracer = harness.Process(harness.TRACER, "-p", f"{jobs[0].pid},{jobs[1].pid}", "-p", jobs[2].pid, "--json")
+    tracer = harness.Process(
+        harness.TRACER, "-p", f"{jobs[0].pid},{jobs[1].pid}", "-p", jobs[2].pid, "--json"
+    )
     tracer.expect("^gpuhandle-trace: tracing", "stderr")
     for job in jobs:
         job.close_stdin()
         assert job.wait() == 0
     assert tracer.wait() == 0
     assert tracer.stderr.count("gpuhandle-trace: tracing") == 1
-    assert scenarios.verify(harness.Report(tracer.stdout).findings, "".join(job.stdout for job in jobs))
+    assert scenarios.verify(
+        harness.Report(tracer.stdout).findings, "".join(job.stdout for job in jobs)
+    )
 
 
 def test_calls_are_printed_with_arguments_and_results():
@@ -72,7 +76,11 @@ def test_calls_are_printed_with_arguments_and_results():
 
 def test_calls_of_a_library_to_itself_are_not_the_programs():
     trace = scenarios.launched(*FAULTY, flags=["--calls"])
-    own = [call["fn"] for call in trace.calls if call["fn"].startswith("gdr_") and not call.get("inner")]
+    own = [
+        call["fn"]
+        for call in trace.calls
+        if call["fn"].startswith("gdr_") and not call.get("inner")
+    ]
     assert own == ["gdr_open", "gdr_pin_buffer", "gdr_map", "gdr_unmap", "gdr_unmap"]
 
 
@@ -110,12 +118,20 @@ def test_duration_detaches_and_leaves_the_job():
     ],
 )
 def test_error_exitcode(scenario, flags, status):
-    assert trace_text("--error-exitcode", 42, *flags, scenario=("gdrapi", scenario)).returncode == status
+    assert (
+        trace_text("--error-exitcode", 42, *flags, scenario=("gdrapi", scenario)).returncode
+        == status
+    )
 
 
 @pytest.mark.parametrize(
     "command, status",
-    [(["sh", "-c", "exit 7"], 7), (["sh", "-c", "kill -9 $$"], 137), (["/"], 126), (["no-such-command"], 127)],
+    [
+        (["sh", "-c", "exit 7"], 7),
+        (["sh", "-c", "kill -9 $$"], 137),
+        (["/"], 126),
+        (["no-such-command"], 127),
+    ],
 )
 def test_exit_status_is_the_commands(command, status):
     done = harness.tool("--", *command)
@@ -151,7 +167,9 @@ def test_no_such_pid():
 
 
 def test_no_btf():
-    hidden = with_mounts("mount -t tmpfs tmpfs /sys/kernel/btf; ! [ -d /boot ] || mount -t tmpfs tmpfs /boot")
+    hidden = with_mounts(
+        "mount -t tmpfs tmpfs /sys/kernel/btf; ! [ -d /boot ] || mount -t tmpfs tmpfs /boot"
+    )
     done = harness.run(*hidden, harness.TRACER, "--", "echo", "ran")
     (sentence,) = done.stderr.splitlines()
     assert done.returncode == 125 and "CONFIG_DEBUG_INFO_BTF" in sentence and done.stdout == ""
@@ -159,7 +177,11 @@ def test_no_btf():
 
 @pytest.mark.parametrize("how", ["launch", "attach"])
 def test_no_watched_library(how):
-    target = ["--", "true"] if how == "launch" else ["--duration", "0.1", "-p", harness.Process("cat").pid]
+    target = (
+        ["--", "true"]
+        if how == "launch"
+        else ["--duration", "0.1", "-p", harness.Process("cat").pid]
+    )
     done = harness.tool(*target)
     assert done.returncode == 0 and re.search("libcuda.*libfabric", done.stderr), done
 
@@ -174,7 +196,9 @@ def test_full_probes_warn_about_criu():
 
 
 def test_full_stacks_reach_main_for_every_handle_at_any_call_rate():
-    trace = scenarios.launched("endurance", "overflow", flags=["--stacks", "full", "--skip", "cuStream*"])
+    trace = scenarios.launched(
+        "endurance", "overflow", flags=["--stacks", "full", "--skip", "cuStream*"]
+    )
     for step in trace.only("double-release")["history"]:
         assert "free_twice overflow main" in " ".join(map(str, functions(step["stack"])))
 
@@ -194,7 +218,9 @@ def test_stop_comes_before_a_call_that_would_crash():
     job.wait_for(lambda: state_of(job.pid) == "T", "the stop")
     trace.detach()
     assert state_of(job.pid) == "T"
-    gdb = harness.run(harness.need_program("gdb"), "-nx", "-batch", "-p", job.pid, "-ex", "backtrace")
+    gdb = harness.run(
+        harness.need_program("gdb"), "-nx", "-batch", "-p", job.pid, "-ex", "backtrace"
+    )
     assert re.search(r"#0 .*cxil_unmap.*\n#1 .*second_unmap", gdb.stdout), gdb
 
 
@@ -221,7 +247,9 @@ def cgroup():
     (own / "step").mkdir(parents=True)
     yield own
     (own / "cgroup.kill").write_text("1")
-    harness.wait_until(lambda: "populated 0" in (own / "cgroup.events").read_text(), "an empty cgroup")
+    harness.wait_until(
+        lambda: "populated 0" in (own / "cgroup.events").read_text(), "an empty cgroup"
+    )
     (own / "step").rmdir()
     own.rmdir()
 
@@ -234,6 +262,13 @@ def test_cgroup_has_its_present_and_future_processes_and_no_others(cgroup):
         job.close_stdin()
         assert job.wait() == 0
     join = f'echo $$ >{cgroup}/step/cgroup.procs && exec "$@"'
-    future = harness.run("sh", "-c", join, "sh", harness.program("slingshot"), "unpin_of_a_value_that_no_pin_returned")
+    future = harness.run(
+        "sh",
+        "-c",
+        join,
+        "sh",
+        harness.program("slingshot"),
+        "unpin_of_a_value_that_no_pin_returned",
+    )
     trace.wait_for_finding("crash")
     assert len(scenarios.verify(trace.detach().findings, present.stdout + future.stdout)) == 3
