@@ -39,6 +39,20 @@ static void take_event(void *context, const struct event *event)
 	session_event(node->session, event);
 }
 
+static void take_past_event(void *context, const struct event *event)
+{
+	struct node *node = context;
+
+	session_past_event(node->session, event);
+}
+
+static struct checker *checker_of(void *context)
+{
+	struct node *node = context;
+
+	return node->relay.checker;
+}
+
 static void take_finding(void *context, const struct finding *finding)
 {
 	struct node *node = context;
@@ -72,6 +86,7 @@ static int open_engine(struct node *node)
 	struct tracer_options tracer = {
 		.api = node->options.api,
 		.sink = { take_event, node },
+		.history = { { take_past_event, node }, checker_of },
 		.full_probes = probes->full_probes,
 		.full_stacks = probes->full_stacks,
 		.all_results = probes->all_results,

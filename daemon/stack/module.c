@@ -5,6 +5,7 @@
 #include "stack/symbols.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -242,5 +243,9 @@ void module_used(struct module *module, size_t bytes)
 
 void module_cache_trim(struct module_cache *cache)
 {
+	if (cache->table_bytes <= TABLE_BUDGET)
+		return;
 	trim(cache, NULL);
+	/* libdw allocates in small pieces, which free() alone does not give back. */
+	malloc_trim(0);
 }

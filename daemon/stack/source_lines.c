@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #define NESTING_LIMIT 64
+#define BYTES_PER_ROW 48
 #define VISIT_LIMIT   2000000
 
 /* The functions around an address, outermost first. */
@@ -98,16 +99,20 @@ static void set_call_site(struct source_place *place, Dwarf_Die *unit, Dwarf_Die
 		set_line(place, dwarf_filesrc(files, file, NULL, NULL), line);
 }
 
-size_t source_lines_lookup(Dwarf *dwarf, uint64_t address, struct source_place *places)
+size_t source_lines_lookup(Dwarf *dwarf, uint64_t address, struct source_place *places,
+			   size_t *cost)
 {
 	struct scopes scopes = { .address = address };
-	size_t count = 0;
+	size_t count = 0, rows;
+	Dwarf_Lines *lines;
 	Dwarf_Line *line;
 	Dwarf_Die unit;
 	int number;
 
 	if (!find_unit(dwarf, address, &unit))
 		return 1;
+	if (dwarf_getsrclines(&unit, &lines, &rows) == 0)
+		*cost += rows * BYTES_PER_ROW;
 	line = dwarf_getsrc_die(&unit, address);
 	if (line && dwarf_lineno(line, &number) == 0)
 		set_line(&places[0], dwarf_linesrc(line, NULL, NULL), number);

@@ -5,5 +5,7 @@
 
 #include <elfutils/libdw.h>
 
-/* Fills from 1 to INLINE_LIMIT zeroed places, whose strings the caller frees. */
-size_t source_lines_lookup(Dwarf *dwarf, uint64_t address, struct source_place *places);
+/* Fills from 1 to INLINE_LIMIT zeroed places, whose strings the caller frees. Adds to `cost` what
+ * libdw may have allocated. */
+size_t source_lines_lookup(Dwarf *dwarf, uint64_t address, struct source_place *places,
+			   size_t *cost);

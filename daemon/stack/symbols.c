@@ -64,13 +64,17 @@ static bool link_shared_file(struct module *module, size_t *cost)
 }
 
 /*
- * The C library is at the bottom of every stack, and expanding its compressed debug file would
- * take longer than a whole report may. It gets function names only.
+ * These are at the bottom of most stacks, and nobody's fault lies in them. Their lines would take
+ * longer to read than a whole report may, so they get function names only.
  */
-static bool is_c_library(const struct module *module)
+static bool is_runtime(const struct module *module)
 {
-	return strncmp(module->name, "libc.so.", 8) == 0 ||
-	       strncmp(module->name, "ld-linux", 8) == 0;
+	static const char *const prefixes[] = { "libc.so.", "ld-linux", "python3", "libpython3" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+		if (strncmp(module->name, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	return false;
 }
 
 static size_t open_tables(struct module *module)
@@ -80,10 +84,10 @@ static size_t open_tables(struct module *module)
 
 	module->debug = tables;
 	tables->separate_fd = tables->shared_fd = -1;
-	if (!dwarf_file_open(&tables->main, module->fd, &cost)) {
+	if (is_runtime(module) || !dwarf_file_open(&tables->main, module->fd, &cost)) {
 		dwarf_file_close(&tables->main);
 		tables->separate_fd = debug_file_open(module);
-		if (!is_c_library(module))
+		if (!is_runtime(module))
 			dwarf_file_open(&tables->main, tables->separate_fd, &cost);
 	}
 	if (tables->main.dwarf && !link_shared_file(module, &cost))
@@ -138,7 +142,7 @@ static size_t read_places(struct module *module, uint64_t address, struct source
 	char **outer;
 
 	if (module->debug->main.dwarf)
-		count = source_lines_lookup(module->debug->main.dwarf, address, places);
+		count = source_lines_lookup(module->debug->main.dwarf, address, places, &cost);
 	outer = &places[count - 1].function;
 	/* DWARF has only the bare name of a C++ function with internal linkage. */
 	if (name && (!*outer || (strncmp(name, "_Z", 2) == 0 && !strchr(*outer, '(')))) {

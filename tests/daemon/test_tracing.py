@@ -9,6 +9,8 @@ import harness
 import pytest
 from harness import functions, schema
 
+CAP_SYS_ADMIN = 21
+
 
 def check_double_free(finding: dict, pid: int | None = None) -> None:
     assert (finding["kind"], finding["fn"]) == ("double-release", "cuMemFree")
@@ -144,11 +146,10 @@ def test_stop_on_fault(daemon, alice, served, advance):
     harness.wait_until(lambda: "T (stopped)" in status.read_text(), "the job to stop")
 
 
-def test_deleted_library_in_a_private_home(daemon, public, alice, served, advance):
-    """This takes each of the five capabilities that the daemon always keeps."""
+def test_deleted_private_library_without_sys_admin(daemon, public, alice, served, advance):
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) <= 2:
         status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-        assert int(re.search(r"CapPrm:\s(\w+)", status)[1], 16).bit_count() == 5
+        assert not int(re.search(r"CapPrm:\s(\w+)", status)[1], 16) >> CAP_SYS_ADMIN & 1
     library = alice.home / "libcuda.so.1"
     library.write_bytes((public / "standin/libcuda.so.1").read_bytes())
     job = advance(alice.start(served, "fault", env={"LD_LIBRARY_PATH": alice.home}), "start")
