@@ -161,6 +161,8 @@ void process_unlink_anchored(struct tracer *tracer, struct process *process);
 /* Makes all its links again, filtered by `anchor`, and reports the gap. */
 void process_relink(struct tracer *tracer, struct process *process, int32_t anchor,
 		    const char *reason);
+
+/* attachment.c */
 int attachment_open(struct tracer *tracer, struct attachment *attachment,
 		    const struct process *process);
 void attachment_close(struct tracer *tracer, struct attachment *attachment);

@@ -69,7 +69,8 @@ class Guests:
 
 
 def last_words(guest: machine.Guest) -> str:
-    return "\n".join(path.read_text(errors="replace")[-4000:] for path in (guest.output, guest.console))
+    logs = guest.output, guest.console
+    return "\n".join(log.read_text(errors="replace")[-4000:] for log in logs)
 
 
 class InGuest(pytest.Item):
@@ -108,7 +109,11 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     guests = Guests()
     stand_ins = [
         InGuest.from_parent(
-            item.parent, name=f"{item.name}[linux-{series}]", test=item, series=series, guests=guests
+            item.parent,
+            name=f"{item.name}[linux-{series}]",
+            test=item,
+            series=series,
+            guests=guests,
         )
         for item in items
         for series in kernels_for(item)

@@ -65,7 +65,8 @@ def test_replay_after_restore(tmp_path):
     informed = ["--restored-from", job.images / "gpuhandle-state.jsonl"]
 
     def replay(scenario, flags=()):
-        (finding,) = harness.launch(harness.program("checkpointed"), scenario, calls, flags=flags).findings
+        trace = harness.launch(harness.program("checkpointed"), scenario, calls, flags=flags)
+        (finding,) = trace.findings
         return finding
 
     crash = replay("replay_prints_a_name")
@@ -75,7 +76,8 @@ def test_replay_after_restore(tmp_path):
     assert "belonged to the old process" in replay("replay_prints_a_name", informed)["message"]
 
     stale = replay("replay_uses_a_module", informed)
-    assert stale["kind"] == "stale-after-restore" and step(stale, "cuModuleLoadData")["pid"] == job.pid
+    assert stale["kind"] == "stale-after-restore"
+    assert step(stale, "cuModuleLoadData")["pid"] == job.pid
     foreign = replay("replay_uses_a_module")
     assert (foreign["kind"], foreign["severity"]) == ("foreign-handle", "warning")
 

@@ -62,7 +62,7 @@ class Job:
 
     def _wait_for_pause(self) -> None:
         self.pauses += 1
-        wait_until(lambda: self.output.count("at ") >= self.pauses, lambda: f"a pause: {self.output}")
+        wait_until(lambda: self.output.count("at ") >= self.pauses, lambda: repr(self.output))
 
     def send(self) -> None:
         with open(self.folder / "input", "r+b", buffering=0) as fifo:
@@ -101,7 +101,9 @@ class Job:
     def criu_arguments(self, verb: str, *more) -> list:
         (self.folder / "pid").unlink(missing_ok=True)
         target = ["--restore-detached", "--pidfile", self.folder / "pid"]
-        return [verb, "-D", self.images, *(target if verb == "restore" else ["-t", self.pid]), *more]
+        if verb != "restore":
+            target = ["-t", self.pid]
+        return [verb, "-D", self.images, *target, *more]
 
     def criu(self, verb: str, *more, prefix: Iterable = (), **options) -> Process:
         """The real criu, which must succeed."""
@@ -112,11 +114,13 @@ class Job:
 
     def wrapped(self, verb: str, *more, flags: Iterable = (), start=Process) -> Trace:
         """`gpuhandle-trace criu`. A restore returns once it says that it is tracing."""
-        trace = Trace(["criu"], [*flags, "--", *self.criu_arguments(verb, *more)], start=start, env=self.env)
+        arguments = [*flags, "--", *self.criu_arguments(verb, *more)]
+        trace = Trace(["criu"], arguments, start=start, env=self.env)
         if verb == "restore":
             trace.process.wait_for(lambda: (self.folder / "pid").exists(), "a restored process")
             trace.process.wait_for(
-                lambda: "tracing the restored" in trace.stderr or trace.returncode == 0, "criu's end"
+                lambda: "tracing the restored" in trace.stderr or trace.returncode == 0,
+                "criu's end",
             )
         else:
             assert trace.wait().returncode == 0, trace.stderr

@@ -83,7 +83,8 @@ def test_second_restore_fails_because_the_first_did(tmp_path):
     job.fail_next_restore(2)
     for _ in range(2):
         harness.run(harness.program("checkpointed"), "checkpoint_another", job.pid, env=job.env)
-    failures = [one for one in job.trace.detach().findings if one["fn"] == "cuCheckpointProcessRestore"]
+    job.trace.detach()
+    failures = [one for one in job.trace.findings if one["fn"] == "cuCheckpointProcessRestore"]
     assert "CUDA_ERROR_OPERATING_SYSTEM" in failures[-1]["message"]
     assert "CUDA_ERROR_OUT_OF_MEMORY" in failures[-1]["message"]
     assert 2 in [one.get("ret") for one in failures[-1]["history"]]

@@ -14,10 +14,11 @@
 /* Any user can run a program of that name. Those found at the start are never let go. */
 #define MAX_SEEN_PROGRAMS 16
 
+/* criu calls each from another source file, so none is inlined. 3.15 to 4.2 have them all. */
 static const char *const gated_functions[] = {
-	[STAGE_DUMP] = "cr_dump_tasks",      [STAGE_PRE_DUMP] = "cr_pre_dump_tasks",
-	[STAGE_FROZEN] = "collect_mappings", [STAGE_THAW] = "pstree_switch_state",
-	[STAGE_SUCCESS] = "write_stats",     [STAGE_RESTORED] = "restore_freezer_state",
+	[STAGE_DUMP] = "cr_dump_tasks",  [STAGE_PRE_DUMP] = "cr_pre_dump_tasks",
+	[STAGE_FROZEN] = "parse_smaps",  [STAGE_THAW] = "pstree_switch_state",
+	[STAGE_SUCCESS] = "write_stats", [STAGE_RESTORED] = "restore_freezer_state",
 };
 
 struct guarded_program {
