@@ -12,8 +12,11 @@ from typing import Callable, TypeVar
 
 T = TypeVar("T")
 
+IN_GUEST = "IN_GUEST" in os.environ
+# The guest has one slow CPU, which polling would take from what it waits for.
+LONGEST_PAUSE = 0.15 if IN_GUEST else 0.02
 # Only a failing test waits this long.
-TIMEOUT = float(os.environ.get("TEST_TIMEOUT", 240 if "IN_GUEST" in os.environ else 60))
+TIMEOUT = float(os.environ.get("TEST_TIMEOUT", 240 if IN_GUEST else 60))
 SANITIZER_REPORT = re.compile(r"ERROR: (Address|Leak)Sanitizer|: runtime error: ")
 
 started: list["Process"] = []
@@ -27,7 +30,7 @@ def wait_until(condition: Callable[[], T], what, timeout: float = TIMEOUT) -> T:
         if time.monotonic() > deadline:
             raise AssertionError(f"waited {timeout:g} s for {what() if callable(what) else what}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.02)
+        pause = min(pause * 1.5, LONGEST_PAUSE)
     return value
 
 
@@ -35,7 +38,7 @@ def environment(changes: dict | None = None) -> dict[str, str]:
     """Ours, less what would give a traced program a user, rank or job. None removes a name."""
     hidden = ("SUDO_", "SLURM_", "OMPI_COMM_", "PMI_", "PMIX_", "MAKE", "MFLAGS")
     values = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
-    if "IN_GUEST" not in values:  # No probe on the machine's own criu.
+    if not IN_GUEST:  # No probe on the machine's own criu.
         values["GPUHANDLE_CRIU"] = ""
     values |= {"UBSAN_OPTIONS": "print_stacktrace=1"} | (changes or {})
     return {name: str(value) for name, value in values.items() if value is not None}
