@@ -18,8 +18,8 @@
 
 #define RANKS         4
 #define NODES_OF_JOB  100
-#define STEP_NS       (500 * NS_PER_MS)
-#define FAULTS_A_STEP 5
+#define STEP_NS       NS_PER_SECOND
+#define FAULTS_A_STEP 10
 #define FRAMES        12
 
 struct fleet {

@@ -76,8 +76,8 @@ static int rewrite(struct ledger *ledger)
 	forget_down_to(ledger, LEDGER_KEPT);
 	if (!file)
 		return -errno;
-	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's head */
 	for (struct reported *reported = ledger->ids; reported; reported = reported->hh.next)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's head */
 		fprintf(file, "%016" PRIx64 "\n", reported->id);
 	if (fflush(file) != 0 || fsync(fileno(file)) != 0 ||
 	    renameat(ledger->directory, NEW_FILE, ledger->directory, LEDGER_FILE) != 0) {

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+#include <zlib.h>
 
 /* Not the usual one, which nodes may subscribe to. */
 #define INBOX        "_COLLECTOR"
@@ -16,8 +17,10 @@
 #define BATCH        1024
 #define PULL_REQUEST "{\"batch\":1024,\"max_bytes\":4194304,\"expires\":1000000000}"
 #define PULL_WAIT_NS (5 * NS_PER_SECOND)
-#define STEP_MS      10
-#define MAX_WAKES    4096
+/* A busy server may let a request expire without saying so, hence they overlap. */
+#define RENEW_NS  (900 * NS_PER_MS)
+#define STEP_MS   10
+#define MAX_WAKES 4096
 
 struct wake {
 	char subject[SUBJECT_SIZE];
@@ -104,23 +107,41 @@ static natsStatus add_consumer(struct intake *intake, jsCtx *js, char **pull_sub
 	return NATS_OK;
 }
 
+/* One that cannot be inflated comes out empty, which the collector reports. */
+static struct delivery *unpack(natsMsg *message)
+{
+	const char *bytes = natsMsg_GetData(message), *inflated = NULL;
+	size_t stored = natsMsg_GetDataLength(message);
+	struct delivery *delivery;
+	uLongf size = stored;
+
+	if (natsMsgHeader_Get(message, INFLATED_HEADER, &inflated) == NATS_OK)
+		size = strtoul(inflated, NULL, 10);
+	if (size > MAX_INFLATED)
+		size = 0;
+	delivery = must_calloc(1, sizeof(*delivery) + size + 1);
+	if (!inflated)
+		memcpy(delivery->bytes, bytes, size);
+	else if (uncompress((Bytef *)delivery->bytes, &size, (const Bytef *)bytes, stored) != Z_OK)
+		size = 0;
+	delivery->size = size;
+	return delivery;
+}
+
 static void enqueue(struct intake *intake, natsMsg *message, const jsMsgMetaData *about)
 {
 	int partition = partition_of_subject(natsMsg_GetSubject(message));
-	size_t size = natsMsg_GetDataLength(message);
 	struct delivery *delivery;
 	const char *clock = NULL;
 	char *rest;
 
-	if (partition < 0 || !size)
+	if (partition < 0 || !natsMsg_GetDataLength(message))
 		return;
-	delivery = must_calloc(1, sizeof(*delivery) + size + 1);
+	delivery = unpack(message);
 	delivery->partition = partition;
 	delivery->stored = about->Timestamp;
 	delivery->behind = about->NumPending;
 	delivery->aged = intake->aged;
-	delivery->size = size;
-	memcpy(delivery->bytes, natsMsg_GetData(message), size);
 	if (natsMsgHeader_Get(message, CLOCK_HEADER, &clock) == NATS_OK) {
 		delivery->sent = strtoull(clock, &rest, 10);
 		delivery->last_sent = strtoull(rest, &rest, 10);
@@ -131,7 +152,7 @@ static void enqueue(struct intake *intake, natsMsg *message, const jsMsgMetaData
 		eventfd_write(intake->ready_fd, 1);
 	*intake->end = delivery;
 	intake->end = &delivery->next;
-	intake->queued_bytes += sizeof(*delivery) + size;
+	intake->queued_bytes += sizeof(*delivery) + delivery->size;
 	pthread_mutex_unlock(&intake->lock);
 }
 
@@ -143,9 +164,10 @@ static natsStatus receive(struct intake *intake, natsMsg *message, int *left)
 	natsStatus status;
 
 	if (!natsMsg_GetReply(message)) {
-		*left = 0;
 		natsMsgHeader_Get(message, "Status", &code);
-		/* The request has run out of time, or of bytes. */
+		/* 408: a request has expired, and was renewed already. 409: it ran out of bytes. */
+		if (code && strcmp(code, "409") == 0)
+			*left = 0;
 		return code && code[0] == '4' ? NATS_OK : NATS_MISMATCH;
 	}
 	status = natsMsg_GetMetaData(&about, message);
@@ -184,29 +206,33 @@ static natsStatus pull(struct intake *intake, struct uplink *link, natsConnectio
 		       natsSubscription *inbox, const char *subject)
 {
 	natsStatus status = NATS_OK;
-	uint64_t deadline = 0;
+	uint64_t last_answer = monotonic_ns(), last_request = 0;
 	int left = 0;
 
 	while (status == NATS_OK && !uplink_closing(link)) {
+		uint64_t now = monotonic_ns();
 		natsMsg *message = NULL;
 
 		send_wakes(intake, connection);
-		if (left <= 0 && intake->queued_bytes > QUEUE_BYTES) {
+		if (intake->queued_bytes > QUEUE_BYTES) {
 			uplink_sleep(link, STEP_MS);
+			last_answer = now;
 			continue;
 		}
-		if (left <= 0) {
+		if (left <= 0 || now - last_request > RENEW_NS) {
 			status = natsConnection_PublishRequestString(
 				connection, subject, natsSubscription_GetSubject(inbox),
 				PULL_REQUEST);
 			left = BATCH;
-			deadline = monotonic_ns() + PULL_WAIT_NS;
+			last_request = now;
 		}
 		status = status ?: natsSubscription_NextMsg(&message, inbox, STEP_MS);
-		if (status == NATS_OK)
+		if (status == NATS_OK) {
+			last_answer = now;
 			status = receive(intake, message, &left);
-		else if (status == NATS_TIMEOUT && monotonic_ns() < deadline)
+		} else if (status == NATS_TIMEOUT && now - last_answer < PULL_WAIT_NS) {
 			status = NATS_OK;
+		}
 		natsMsg_Destroy(message);
 	}
 	return status;

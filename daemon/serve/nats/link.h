@@ -15,6 +15,9 @@
 #define SUBJECT_SIZE    64
 /* "SENT LAST_SENT LAST_ACKNOWLEDGED": a node's clock at this message and around the one before. */
 #define CLOCK_HEADER "Gpuhandle-Clock"
+/* On a message in zlib's format: its size once inflated. */
+#define INFLATED_HEADER "Gpuhandle-Inflated"
+#define MAX_INFLATED    (4 << 20)
 
 /* Any but `servers` may be NULL. */
 struct link_settings {

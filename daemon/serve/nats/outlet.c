@@ -10,9 +10,11 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+#include <zlib.h>
 
-#define IDLE_MS   250
-#define LINGER_NS (500 * NS_PER_MS)
+#define WORTH_DEFLATING 1024
+#define IDLE_MS         250
+#define LINGER_NS       (500 * NS_PER_MS)
 
 struct round_trip {
 	uint64_t sent;
@@ -50,6 +52,26 @@ static void on_unsubscribed(void *context)
 	sem_post(&outlet->unsubscribed);
 }
 
+/* Most of a message is stacks, which are much alike. */
+static natsStatus pack(natsMsg **message, const char *subject, const struct buffer *bytes)
+{
+	uLongf size = bytes->length;
+	Bytef *packed = must_realloc(NULL, size, 1);
+	natsStatus status;
+	char inflated[24];
+
+	if (bytes->length < WORTH_DEFLATING || compress2(packed, &size, (const Bytef *)bytes->data,
+							 bytes->length, Z_BEST_SPEED) != Z_OK) {
+		status = natsMsg_Create(message, subject, NULL, bytes->data, (int)bytes->length);
+	} else {
+		snprintf(inflated, sizeof(inflated), "%zu", bytes->length);
+		status = natsMsg_Create(message, subject, NULL, (const char *)packed, (int)size);
+		status = status ?: natsMsgHeader_Set(*message, INFLATED_HEADER, inflated);
+	}
+	free(packed);
+	return status;
+}
+
 static natsStatus publish(struct outlet *outlet, jsCtx *js, unsigned partition,
 			  const struct buffer *bytes)
 {
@@ -68,7 +90,7 @@ static natsStatus publish(struct outlet *outlet, jsCtx *js, unsigned partition,
 	jsPubOptions_Init(&options);
 	options.MsgId = id;
 	subject_of_share(subject, partition, PARTITION_BITS);
-	status = natsMsg_Create(&message, subject, NULL, bytes->data, (int)bytes->length);
+	status = pack(&message, subject, bytes);
 	sent = utc_ns();
 	snprintf(clock, sizeof(clock), "%" PRIu64 " %" PRIu64 " %" PRIu64, sent, last->sent,
 		 last->acknowledged);
