@@ -181,6 +181,16 @@ static int take_line(void *context, const char *section, const char *name, const
 	return 1;
 }
 
+static void cut_comment(char *line)
+{
+	char *at = strpbrk(line, "#;");
+
+	while (at && at != line && !isspace((unsigned char)at[-1]))
+		at = strpbrk(at + 1, "#;");
+	if (at)
+		*at = '\0';
+}
+
 /* Left to itself, inih cuts a long line in two, and joins an indented one to the one before. */
 static char *next_line(char *room, int size, void *context)
 {
@@ -199,11 +209,10 @@ static char *next_line(char *room, int size, void *context)
 		fail(parser, "the line is longer than %d bytes", size - 2);
 	if (status != LINE_OK)
 		return NULL;
-	text = line.text + strspn(line.text, " \t");
-	if (*text == '#' || *text == ';')
-		text = "";
 	if (strlen(line.text) != line.length)
 		fail(parser, "this is not a text file");
+	cut_comment(line.text);
+	text = line.text + strspn(line.text, " \t");
 	if (strlen(text) > (size_t)size - 2)
 		fail(parser, "the line is longer than %d bytes", size - 2);
 	if (parser->line > LINE_COUNT_LIMIT)

@@ -5,7 +5,7 @@ import gzip
 import harness
 import pytest
 
-GOOD = "# a node\n[daemon]\nwatch = cgroups ; jobs only\n  cgroup = /sys/fs/cgroup/a\n\n[Log]\nKeep=2"
+GOOD = "# a node\n[daemon]\nwatch = cgroups # jobs ; only\n  cgroup = /sys/fs/cgroup/a\n\n[Log]\nKeep=2"
 
 
 def check(tmp_path, contents: bytes) -> harness.Process:
