@@ -132,14 +132,14 @@ enum obstacle {
 
 struct handle_type_info {
 	const char *name;
-	enum api_library library;
 	const char *made;     /* "pinned" */
 	const char *ended;    /* "unpinned" */
 	const char *releaser; /* the function to call, or NULL if there is none */
+	enum api_library library;
 	unsigned traits;
 	enum obstacle obstacle;
-	uint64_t family;  /* the other types that share its values; 0 for none */
 	uint32_t classes; /* of libfabric: a bit for each fid class */
+	uint64_t family;  /* the other types that share its values; 0 for none */
 };
 
 extern const struct handle_type_info handle_types[HANDLE_TYPE_COUNT];

@@ -5,22 +5,22 @@
 #define HIDDEN     TRAIT_HIDDEN_ORIGIN
 #define BORROWED   TRAIT_BORROWED
 
-#define CREATED_BY_CUDA(text, release) text, LIBRARY_CUDA, "created", "destroyed", release
-#define LOADED(text, release)          text, LIBRARY_CUDA, "loaded", "unloaded", release
-#define LOOKED_UP(text)                text, LIBRARY_CUDA, "looked up", "unloaded", NULL
-#define ALLOCATED(text, release)       text, LIBRARY_CUDA, "allocated", "freed", release
-#define IMPORTED(text, ended, release) text, LIBRARY_CUDA, "imported", ended, release
+#define CREATED_BY_CUDA(text, release) text, "created", "destroyed", release, LIBRARY_CUDA
+#define LOADED(text, release)          text, "loaded", "unloaded", release, LIBRARY_CUDA
+#define LOOKED_UP(text)                text, "looked up", "unloaded", NULL, LIBRARY_CUDA
+#define ALLOCATED(text, release)       text, "allocated", "freed", release, LIBRARY_CUDA
+#define IMPORTED(text, ended, release) text, "imported", ended, release, LIBRARY_CUDA
 #define FID(text, traits, classes)                                                                 \
-	text, LIBRARY_FABRIC, "opened", "closed", "fi_close", TRAIT_REFUSES | (traits),            \
-		OBSTACLE_NONE, 0, classes
+	text, "opened", "closed", "fi_close", LIBRARY_FABRIC, TRAIT_REFUSES | (traits),            \
+		OBSTACLE_NONE, classes, 0
 #define CXI(text, release)                                                                         \
-	text, LIBRARY_CXI, "allocated", "destroyed", release, .traits = TRAIT_REFUSES
+	text, "allocated", "destroyed", release, LIBRARY_CXI, .traits = TRAIT_REFUSES
 
 const struct handle_type_info handle_types[HANDLE_TYPE_COUNT] = {
 	[CUDA_CONTEXT] = { CREATED_BY_CUDA("context", "cuCtxDestroy"), HIDDEN,
 			   .family = ANY_CONTEXT },
-	[CUDA_PRIMARY_CONTEXT] = { "primary context", LIBRARY_CUDA, "retained", "released",
-				   "cuDevicePrimaryCtxRelease", HIDDEN | BORROWED,
+	[CUDA_PRIMARY_CONTEXT] = { "primary context", "retained", "released",
+				   "cuDevicePrimaryCtxRelease", LIBRARY_CUDA, HIDDEN | BORROWED,
 				   .family = ANY_CONTEXT },
 	[CUDA_GREEN_CONTEXT] = { CREATED_BY_CUDA("green context", "cuGreenCtxDestroy"), HIDDEN,
 				 .family = ANY_CONTEXT },
@@ -56,23 +56,22 @@ const struct handle_type_info handle_types[HANDLE_TYPE_COUNT] = {
 					       "cuDestroyExternalSemaphore"),
 				      IN_CONTEXT, .obstacle = OBSTACLE_SHAREABLE },
 	[CUDA_POOL] = { CREATED_BY_CUDA("memory pool", "cuMemPoolDestroy"), .family = ANY_POOL },
-	[CUDA_DEFAULT_POOL] = { "default memory pool", LIBRARY_CUDA, "looked up", "destroyed", NULL,
+	[CUDA_DEFAULT_POOL] = { "default memory pool", "looked up", "destroyed", NULL, LIBRARY_CUDA,
 				BORROWED, .family = ANY_POOL },
 	[CUDA_IMPORTED_POOL] = { IMPORTED("imported memory pool", "destroyed", "cuMemPoolDestroy"),
 				 TRAIT_IMPORTED | TRAIT_COUNTED, OBSTACLE_SHAREABLE,
 				 .family = ANY_POOL },
-	[CUDA_ALLOCATION] = { "physical allocation", LIBRARY_CUDA, "created", "released",
-			      "cuMemRelease", TRAIT_ALLOCATED | TRAIT_NUMBERED,
+	[CUDA_ALLOCATION] = { "physical allocation", "created", "released", "cuMemRelease",
+			      LIBRARY_CUDA, TRAIT_ALLOCATED | TRAIT_NUMBERED,
 			      .family = ANY_ALLOCATION },
 	[CUDA_IMPORTED_ALLOCATION] = { IMPORTED("imported allocation", "released", "cuMemRelease"),
 				       TRAIT_IMPORTED | TRAIT_COUNTED | TRAIT_NUMBERED,
 				       OBSTACLE_SHAREABLE, .family = ANY_ALLOCATION },
-	[CUDA_MULTICAST] = { "multicast object", LIBRARY_CUDA, "created", "released",
-			     "cuMemRelease", TRAIT_NUMBERED, OBSTACLE_MULTICAST,
+	[CUDA_MULTICAST] = { "multicast object", "created", "released", "cuMemRelease",
+			     LIBRARY_CUDA, TRAIT_NUMBERED, OBSTACLE_MULTICAST,
 			     .family = ANY_ALLOCATION },
-	[CUDA_BINDING] = { "multicast binding", LIBRARY_CUDA, "bound", "unbound",
-			   "cuMulticastUnbind",
-			   TRAIT_COUNTED | TRAIT_NUMBERED | TRAIT_LOOSELY_OWNED,
+	[CUDA_BINDING] = { "multicast binding", "bound", "unbound", "cuMulticastUnbind",
+			   LIBRARY_CUDA, TRAIT_COUNTED | TRAIT_NUMBERED | TRAIT_LOOSELY_OWNED,
 			   .obstacle = OBSTACLE_MULTICAST },
 
 	[CUDA_DEVICE_MEMORY] = { ALLOCATED("device memory", "cuMemFree"),
@@ -87,39 +86,39 @@ const struct handle_type_info handle_types[HANDLE_TYPE_COUNT] = {
 	[CUDA_IMPORTED_MEMORY] = { IMPORTED("imported pool memory", "freed", "cuMemFreeAsync"),
 				   TRAIT_IMPORTED | TRAIT_COUNTED, OBSTACLE_SHAREABLE,
 				   .family = ANY_MEMORY },
-	[CUDA_IPC_MEMORY] = { "IPC mapping", LIBRARY_CUDA, "opened", "closed",
-			      "cuIpcCloseMemHandle",
+	[CUDA_IPC_MEMORY] = { "IPC mapping", "opened", "closed", "cuIpcCloseMemHandle",
+			      LIBRARY_CUDA,
 			      IN_CONTEXT | TRAIT_LOOSELY_OWNED | TRAIT_IMPORTED | TRAIT_COUNTED |
 				      TRAIT_MAPPED,
 			      OBSTACLE_IPC, .family = ANY_MEMORY },
-	[CUDA_EXTERNAL_BUFFER] = { "external buffer", LIBRARY_CUDA, "mapped", "freed", "cuMemFree",
+	[CUDA_EXTERNAL_BUFFER] = { "external buffer", "mapped", "freed", "cuMemFree", LIBRARY_CUDA,
 				   IN_CONTEXT | TRAIT_LOOSELY_OWNED, .family = ANY_MEMORY },
 	[CUDA_GLOBAL] = { LOOKED_UP("global variable"), BORROWED, .family = ANY_MEMORY },
-	[CUDA_MAPPING] = { "virtual memory mapping", LIBRARY_CUDA, "mapped", "unmapped",
-			   "cuMemUnmap", TRAIT_MAPPED, .family = ANY_MEMORY },
+	[CUDA_MAPPING] = { "virtual memory mapping", "mapped", "unmapped", "cuMemUnmap",
+			   LIBRARY_CUDA, TRAIT_MAPPED, .family = ANY_MEMORY },
 	[CUDA_HOST_MEMORY] = { ALLOCATED("page-locked host memory", "cuMemFreeHost"),
 			       IN_CONTEXT | TRAIT_ALLOCATED, .family = ANY_MEMORY },
-	[CUDA_REGISTERED_MEMORY] = { "registered host memory", LIBRARY_CUDA, "registered",
-				     "unregistered", "cuMemHostUnregister",
+	[CUDA_REGISTERED_MEMORY] = { "registered host memory", "registered", "unregistered",
+				     "cuMemHostUnregister", LIBRARY_CUDA,
 				     IN_CONTEXT | TRAIT_LOOSELY_OWNED | TRAIT_MAPPED,
 				     .family = ANY_MEMORY },
-	[CUDA_RESERVATION] = { "address reservation", LIBRARY_CUDA, "reserved", "freed",
-			       "cuMemAddressFree", .traits = 0 },
+	[CUDA_RESERVATION] = { "address reservation", "reserved", "freed", "cuMemAddressFree",
+			       LIBRARY_CUDA, .traits = 0 },
 
-	[GDR_CONNECTION] = { "gdr_t", LIBRARY_GDRAPI, "opened", "closed", "gdr_close",
+	[GDR_CONNECTION] = { "gdr_t", "opened", "closed", "gdr_close", LIBRARY_GDRAPI,
 			     .traits = 0 },
-	[GDR_PIN] = { "gdr pin", LIBRARY_GDRAPI, "pinned", "unpinned", "gdr_unpin_buffer",
+	[GDR_PIN] = { "gdr pin", "pinned", "unpinned", "gdr_unpin_buffer", LIBRARY_GDRAPI,
 		      TRAIT_PIN, .obstacle = OBSTACLE_GDR },
-	[GDR_MAPPING] = { "gdr mapping", LIBRARY_GDRAPI, "mapped", "unmapped", "gdr_unmap",
+	[GDR_MAPPING] = { "gdr mapping", "mapped", "unmapped", "gdr_unmap", LIBRARY_GDRAPI,
 			  TRAIT_MAPPED | TRAIT_NUMBERED, .obstacle = OBSTACLE_GDR },
 
 	[FABRIC_FABRIC] = { FID("fabric", 0, CLASS_FABRIC) },
 	[FABRIC_DOMAIN] = { FID("domain", 0, CLASS_DOMAIN) },
 	[FABRIC_ENDPOINT] = { FID("endpoint", 0, CLASS_ENDPOINT) },
 	[FABRIC_PASSIVE_ENDPOINT] = { FID("passive endpoint", 0, CLASS_PEP) },
-	[FABRIC_REGION] = { "memory region", LIBRARY_FABRIC, "registered", "closed", "fi_close",
+	[FABRIC_REGION] = { "memory region", "registered", "closed", "fi_close", LIBRARY_FABRIC,
 			    TRAIT_PIN | TRAIT_COUNTED, OBSTACLE_NIC, .classes = CLASS_MR },
-	[FABRIC_DESCRIPTOR] = { "memory descriptor", LIBRARY_FABRIC, "registered", "closed", NULL,
+	[FABRIC_DESCRIPTOR] = { "memory descriptor", "registered", "closed", NULL, LIBRARY_FABRIC,
 				.traits = BORROWED | TRAIT_NUMBERED },
 	[FABRIC_ADDRESS_VECTOR] = { FID("address vector", 0, CLASS_AV) },
 	[FABRIC_COMPLETION_QUEUE] = { FID("completion queue", 0, CLASS_CQ) },
@@ -127,17 +126,17 @@ const struct handle_type_info handle_types[HANDLE_TYPE_COUNT] = {
 	[FABRIC_COUNTER] = { FID("counter", 0, CLASS_CNTR) },
 	[FABRIC_OTHER] = { FID("libfabric object", HIDDEN, CLASS_OTHER) },
 
-	[CXI_DEVICE] = { "cxi device", LIBRARY_CXI, "opened", "closed", "cxil_close_device",
+	[CXI_DEVICE] = { "cxi device", "opened", "closed", "cxil_close_device", LIBRARY_CXI,
 			 .traits = 0 },
 	[CXI_LNI] = { CXI("cxi LNI", "cxil_destroy_lni"), .obstacle = OBSTACLE_NIC },
-	[CXI_MD] = { "cxi memory descriptor", LIBRARY_CXI, "mapped", "unmapped", "cxil_unmap",
+	[CXI_MD] = { "cxi memory descriptor", "mapped", "unmapped", "cxil_unmap", LIBRARY_CXI,
 		     TRAIT_PIN | TRAIT_MAPPED, .obstacle = OBSTACLE_NIC },
 	[CXI_DOMAIN] = { CXI("cxi domain", "cxil_destroy_domain") },
 	[CXI_PROFILE] = { CXI("cxi communication profile", "cxil_destroy_cp") },
 	[CXI_COMMAND_QUEUE] = { CXI("cxi command queue", "cxil_destroy_cmdq") },
 	[CXI_EVENT_QUEUE] = { CXI("cxi event queue", "cxil_destroy_evtq") },
 	[CXI_PTE] = { CXI("cxi portal table entry", "cxil_destroy_pte") },
-	[CXI_PTE_MAP] = { "cxi portal mapping", LIBRARY_CXI, "mapped", "unmapped", "cxil_unmap_pte",
+	[CXI_PTE_MAP] = { "cxi portal mapping", "mapped", "unmapped", "cxil_unmap_pte", LIBRARY_CXI,
 			  .traits = 0 },
 	[CXI_COUNTER] = { CXI("cxi counting event", "cxil_destroy_ct") },
 	[CXI_WAIT_OBJECT] = { CXI("cxi wait object", "cxil_destroy_wait_obj") },

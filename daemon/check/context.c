@@ -78,6 +78,14 @@ void context_created(struct thread *thread, struct handle *context, const struct
 
 static void note_unplaced_reset(struct process *process, const struct mark *mark)
 {
+	struct handle_list list = { 0 };
+
+	if (process->has_survivors)
+		list = store_list(process);
+	for (size_t i = 0; i < list.count; i++)
+		list.handles[i]->flags &= ~HANDLE_SURVIVED;
+	handle_list_free(&list);
+	process->has_survivors = false;
 	mark_clear(&process->last_reset);
 	process->last_reset = mark_copy(mark);
 }

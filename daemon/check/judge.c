@@ -172,6 +172,7 @@ void judge_unknown(struct process *process, struct call *call, uint64_t value, u
 {
 	enum api_library library = handle_types[first_type(types)].library;
 	bool is_use = !subject || call->mark.function->effects->verb != VERB_RELEASE;
+	bool may_be_anything = is_use && (types & ANY_MEMORY || library == LIBRARY_FABRIC);
 	struct verdict verdict = { library == LIBRARY_CUDA ? UNLESS_ACCEPTED : AT_ONCE,
 				   KIND_FOREIGN_HANDLE, .value = value, .types = types };
 
@@ -182,13 +183,11 @@ void judge_unknown(struct process *process, struct call *call, uint64_t value, u
 		verdict.evidence = AT_ONCE;
 		/* A provider that works over sockets does survive a fork. */
 		verdict.warning = library == LIBRARY_FABRIC;
-	} else if (is_use && (types & ANY_MEMORY || library == LIBRARY_FABRIC)) {
-		return;
-	} else if (library != LIBRARY_FABRIC &&
+	} else if (!may_be_anything && library != LIBRARY_FABRIC &&
 		   (verdict.handle = other_type_at(process, value, types))) {
 		verdict.cause = CAUSE_WRONG_TYPE;
 		verdict.evidence = subject ? verdict.evidence : UNLESS_ACCEPTED;
-	} else if (process_has_gaps(process, types)) {
+	} else if (may_be_anything || process_has_gaps(process, types)) {
 		return;
 	} else {
 		verdict.cause = CAUSE_NEVER_CREATED;
@@ -225,6 +224,7 @@ void judge_overruled(struct process *process, const struct verdict *verdict)
 	switch (verdict->cause) {
 	case CAUSE_MAYBE_RESET:
 		handle->flags |= HANDLE_SURVIVED;
+		process->has_survivors = true;
 		break;
 	case CAUSE_SOURCE_GONE:
 		handle_set_source(handle, NULL);

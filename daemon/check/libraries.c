@@ -46,12 +46,13 @@ static bool is_same_copy(const struct library_event *a, const struct library_eve
 	return !a->path || !b->path || strcmp(a->path, b->path) == 0;
 }
 
-static struct library_copy *find_main_copy(const struct process *process, enum api_library library)
+static struct library_copy *find_main_copy(const struct process *process, enum api_library library,
+					   const struct library_copy *except)
 {
 	struct library_copy *copy;
 
 	LL_FOREACH(process->libraries, copy)
-		if (copy->event.library == library && !copy->event.provider)
+		if (copy->event.library == library && !copy->event.provider && copy != except)
 			return copy;
 	return NULL;
 }
@@ -104,6 +105,13 @@ static void forget_handles(struct process *process, enum api_library library)
 	handle_list_free(&list);
 }
 
+static void unload(struct process *process, struct library_copy *copy)
+{
+	if (!copy->event.provider && !find_main_copy(process, copy->event.library, copy))
+		forget_handles(process, copy->event.library);
+	remove_copy(process, copy);
+}
+
 static void learn_driver(struct process *process, const struct library_event *library)
 {
 	const unsigned oldest_driver = 100; /* libcuda.so.1 is no version of a driver */
@@ -124,16 +132,16 @@ void libraries_event(struct process *process, const struct event *event)
 		same = is_same_copy(&copy->event, library) ? copy : same;
 		count++;
 	}
-	if (same)
-		remove_copy(process, same);
 	if (library->unloaded) {
-		if (same && !library->provider && !find_main_copy(process, library->library))
-			forget_handles(process, library->library);
+		if (same)
+			unload(process, same);
 		return;
 	}
-	copy = find_main_copy(process, library->library);
+	copy = find_main_copy(process, library->library, NULL);
 	if (copy && !same && !library->provider)
 		report_mismatch(process, event, copy);
+	if (same)
+		remove_copy(process, same);
 	if (library->incomplete)
 		process->incomplete_libraries |= 1U << library->library;
 	learn_driver(process, library);

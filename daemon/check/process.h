@@ -88,19 +88,13 @@ struct process {
 	uint64_t unseen_at[HANDLE_TYPE_COUNT]; /* and the last time that this may have happened */
 	uint64_t unsized_at;                   /* when it last got a range of unknown size */
 	uint64_t lowest_unsized;
-	unsigned incomplete_libraries;
-	bool caches_regions; /* its provider has returned one region twice */
-	bool has_aliases;    /* and has descriptors that are not addresses */
-	uint64_t aliases_unseen_at;
-	bool has_exported;
-	bool has_green_contexts;
+	uint64_t aliases_unseen_at; /* when it last got a region whose descriptor is not known */
 	struct store store;
 
 	struct index thread_index;
 	struct thread *threads;
 	struct thread *last_thread;
 	struct library_copy *libraries;
-	bool has_libraries; /* it was traced, and is not from a hand-written log */
 
 	struct handle *primaries[MAX_DEVICES];
 	struct handle *first_context;
@@ -124,6 +118,14 @@ struct process {
 	struct exit_event exit;
 	uint64_t end_time;
 	uint64_t ended_at;
+
+	unsigned incomplete_libraries;
+	bool has_libraries;  /* it was traced, and is not from a hand-written log */
+	bool caches_regions; /* its provider has returned one region twice */
+	bool has_aliases;    /* and has descriptors that are not addresses */
+	bool has_exported;
+	bool has_green_contexts;
+	bool has_survivors; /* of the last reset */
 	bool crashed;
 	bool disposed;
 };

@@ -270,23 +270,27 @@ static void pass_reference_on(struct handle *old)
 			current->state == HANDLE_LIVE ? HANDLE_UNCOUNTED : HANDLE_DOUBTFUL;
 }
 
-static void undo(struct call *call, struct handle *handle, int64_t ret)
+static void take_reference_back(struct call *call, struct handle *handle)
 {
-	if (call->step == RELEASE_REFERENCE && handle->state == HANDLE_LIVE) {
+	if (handle->state == HANDLE_LIVE) {
 		handle->count++;
 	} else if (call->step == RELEASE_REFERENCE) {
 		handle->flags |= HANDLE_DOUBTFUL;
-	} else if (call->step == RELEASE_HANDLE && !(handle->flags & HANDLE_STORED)) {
+	} else if (!(handle->flags & HANDLE_STORED)) {
 		handle->state = HANDLE_FORGOTTEN;
 		pass_reference_on(handle);
-	} else if (call->step == RELEASE_HANDLE && handle->state == HANDLE_LIVE) {
-		handle->count++;
-	} else if (call->step == RELEASE_HANDLE && handle->made.serial > call->mark.serial) {
+	} else {
 		store_revive(handle);
-		store_remove(handle);
-	} else if (call->step == RELEASE_HANDLE) {
-		store_revive(handle);
+		/* A handle first seen in a release that failed may never have existed. */
+		if (handle->made.serial > call->mark.serial)
+			store_remove(handle);
 	}
+}
+
+static void undo(struct call *call, struct handle *handle, int64_t ret)
+{
+	if (call->step == RELEASE_REFERENCE || call->step == RELEASE_HANDLE)
+		take_reference_back(call, handle);
 	if (handle->state != HANDLE_LIVE)
 		return;
 	handle_set_note(handle, NOTE_FAILURE, &call->mark)->ret = ret;

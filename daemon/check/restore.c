@@ -101,6 +101,7 @@ static void pass_knowledge(struct process *old, struct process *process, bool co
 	process->aliases_unseen_at = old->aliases_unseen_at;
 	process->has_exported = old->has_exported;
 	process->has_green_contexts = old->has_green_contexts;
+	process->has_survivors = old->has_survivors;
 	process->store.evicted = old->store.evicted;
 	process->contexts_seen += old->contexts_seen;
 	if (!process->first_context)

@@ -49,6 +49,7 @@ static bool make_key(const struct process *process, const struct sharing *sharin
 
 static void remove_token(struct checker *checker, struct token *token)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of uthash's list */
 	HASH_DEL(checker->tokens, token);
 	handle_drop(token->source);
 	free(token);

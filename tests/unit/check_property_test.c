@@ -121,8 +121,7 @@ struct world {
 
 static unsigned pick(struct world *world, unsigned count)
 {
-	world->random = world->random * 6364136223846793005ULL + 1442695040888963407ULL;
-	return (world->random >> 33) % count;
+	return rig_pick(&world->random, count);
 }
 
 static uint64_t value_of(const struct process *process, const struct slot *slot)
@@ -251,7 +250,7 @@ static void take_effect(struct world *world, struct process *process, struct thr
 	/* Such an error says nothing against the handle. */
 	if (can_fail && pick(world, 8) == 0)
 		thread->ret = thread->species < PIN ? 2 : thread->species == PIN ? ENOMEM : -ENOMEM;
-	else if (thread->deed == CREATE)
+	else if (!slot)
 		allocate(process, thread);
 	else if (thread->deed == AGAIN)
 		slot->references++;
@@ -265,7 +264,7 @@ static void take_effect(struct world *world, struct process *process, struct thr
 		slot->witnessed = false;
 	if (thread->ret && thread->source)
 		thread->source->importers--;
-	if (thread->deed == RELEASE && !slot->references) {
+	if (slot && !slot->references) {
 		/* Its value is free before the call returns. */
 		slot->witnessed &= thread->entry_seen;
 		slot->busy = false;
@@ -419,14 +418,9 @@ static bool run(struct rig *rig, unsigned seed, bool faulty)
 	return injected;
 }
 
-static unsigned seeds(void)
-{
-	return getenv("SEEDS") ? strtoul(getenv("SEEDS"), NULL, 10) : 300;
-}
-
 static void legal_programs_are_silent(void **state)
 {
-	for (unsigned seed = 1; seed <= seeds(); seed++)
+	for (unsigned seed = 1; seed <= rig_seeds(1000); seed++)
 		run(*state, seed, false);
 }
 
@@ -434,9 +428,9 @@ static void one_fault_gives_that_finding(void **state)
 {
 	unsigned injected = 0;
 
-	for (unsigned seed = 1; seed <= seeds(); seed++)
+	for (unsigned seed = 1; seed <= rig_seeds(1000); seed++)
 		injected += run(*state, seed, true);
-	assert_true(injected > seeds() * 9 / 10);
+	assert_true(injected > rig_seeds(1000) * 9 / 10);
 }
 
 int main(void)

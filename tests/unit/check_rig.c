@@ -103,3 +103,16 @@ void rig_call(struct rig *rig, int32_t pid, const char *fn, const struct rig_arg
 {
 	rig_send(rig, EVENT_CALL, pid, pid, fn, args, &ret);
 }
+
+unsigned rig_pick(uint64_t *state, unsigned count)
+{
+	*state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
+	return (*state >> 33) % count;
+}
+
+unsigned rig_seeds(unsigned usual)
+{
+	const char *wanted = getenv("SEEDS");
+
+	return wanted ? strtoul(wanted, NULL, 10) : usual;
+}

@@ -44,3 +44,8 @@ void rig_send(struct rig *rig, enum event_type type, int32_t pid, int32_t tid, c
 	      const struct rig_arg *args, const int64_t *ret);
 void rig_call(struct rig *rig, int32_t pid, const char *fn, const struct rig_arg *args,
 	      int64_t ret);
+
+/* A seeded number below `count`. */
+unsigned rig_pick(uint64_t *state, unsigned count);
+/* How many seeds to try: SEEDS in the environment, or else `usual`. */
+unsigned rig_seeds(unsigned usual);
