@@ -51,6 +51,7 @@ struct publisher {
 	char *host;
 	int active_fd;
 	uint64_t active;
+	uint64_t used; /* a bit for each partition that may have something to send */
 	uint64_t heard;
 	uint64_t skipped;
 	uint64_t stacks_paid_until;
@@ -127,6 +128,7 @@ static struct sharer *sharer_get(struct publisher *publisher, const struct fact 
 	if (!publisher->series[sharer->partition].processes++)
 		publisher->series[sharer->partition].owed = TIMINGS;
 	set_active(publisher, sharer->partition, true);
+	publisher->used |= 1ULL << sharer->partition;
 	return sharer;
 }
 
@@ -232,7 +234,9 @@ void publisher_poll(struct publisher *publisher)
 	uint64_t wakes = outlet_take_wakes(publisher->outlet), now = monotonic_ns();
 	size_t backlog = outlet_backlog(publisher->outlet);
 
-	for (unsigned partition = 0; partition < PARTITION_COUNT; partition++) {
+	publisher->used |= wakes;
+	for (uint64_t left = publisher->used; left; left &= left - 1) {
+		unsigned partition = __builtin_ctzll(left);
 		struct series *series = &publisher->series[partition];
 
 		if (wakes >> partition & 1 && !series->owed)
@@ -269,6 +273,7 @@ int publisher_open(const struct member_options *options, int directory, struct p
 	if (read(publisher->active_fd, &publisher->active, sizeof(publisher->active)) !=
 	    sizeof(publisher->active))
 		publisher->active = 0;
+	publisher->used = publisher->active;
 	for (unsigned partition = 0; partition < PARTITION_COUNT; partition++) {
 		struct series *series = &publisher->series[partition];
 
