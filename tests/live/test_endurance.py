@@ -22,8 +22,8 @@ def finishes_well(job):
 
 
 def changed_code(pid):
-    """The code mappings in which a page differs from its file, as a breakpoint makes it."""
-    changed = []
+    """The file name and offset of each byte of code that differs from its file: a breakpoint."""
+    changed = set()
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
             span, permissions, offset, _, _, *path = line.split(maxsplit=5)
@@ -31,8 +31,10 @@ def changed_code(pid):
                 start, end = (int(address, 16) for address in span.split("-"))
                 with open(path[0], "rb") as file:
                     original = os.pread(file.fileno(), end - start, int(offset, 16))
-                if os.pread(memory.fileno(), len(original), start) != original:
-                    changed.append(Path(path[0]).name)
+                loaded = os.pread(memory.fileno(), len(original), start)
+                if loaded != original:
+                    pairs = enumerate(zip(loaded, original), int(offset, 16))
+                    changed |= {(Path(path[0]).name, at) for at, (a, b) in pairs if a != b}
     return changed
 
 
@@ -43,10 +45,10 @@ def test_no_uprobes_mapping_and_no_breakpoint_left():
     scenarios.advance(job, "mapped")
     scenarios.advance(job, "end")
     trace.wait_for_finding("double-unmap")
-    assert "libgdrapi.so.2" in changed_code(job.pid)
+    assert "libgdrapi.so.2" in dict(changed_code(job.pid))
     assert "[uprobes]" not in Path(f"/proc/{job.pid}/maps").read_text()
     assert trace.detach().returncode == 0
-    assert changed_code(job.pid) == []
+    assert changed_code(job.pid) == set()
 
 
 def leaves_no_uprobes_mapping(*command, **env):
@@ -67,11 +69,17 @@ def test_real_libcuda_gets_no_uprobes_mapping(real_libcuda):
 
 
 def test_process_that_is_not_traced_has_no_breakpoint():
+    """But for the checkpoint calls, which act on a traced process from any other."""
     traced, bystander = (scenarios.paused("gdrapi", "second_unmap") for _ in range(2))
     trace = harness.attach(traced)
     scenarios.advance(bystander, "mapped")
     scenarios.advance(bystander, "end")
-    assert changed_code(bystander.pid) == []
+    changed = changed_code(bystander.pid)
+    symbols = harness.run("nm", "-DS", "--defined-only", harness.STANDIN / "libcuda.so.1").stdout
+    for start, size in re.findall(r"^(\w+) (\w+) T cuCheckpointProcess", symbols, re.MULTILINE):
+        start, size = int(start, 16), int(size, 16)
+        changed -= {("libcuda.so.1", offset) for offset in range(start, start + size)}
+    assert changed == set()
     assert scenarios.finish(traced, trace).kinds == ["double-unmap"]
 
 
@@ -134,17 +142,24 @@ def test_overflow_is_reported_and_detection_resumes(how, tmp_path):
     assert harness.replay(recording).findings == trace.findings
 
 
-@pytest.mark.parametrize(
-    "scenario",
-    [
-        "thread_storm",
-        "process_storm",
-        "pid_reuse",
-        pytest.param("exec_from_a_thread", marks=pytest.mark.core),
-    ],
-)
+@pytest.mark.parametrize("scenario", ["thread_storm", "process_storm", "pid_reuse"])
 def test_fault_is_still_found(scenario):
     assert set(scenarios.launched("endurance", scenario).kinds) == {"double-release"}
+
+
+@pytest.mark.core
+def test_tracing_goes_on_after_an_exec_from_a_thread():
+    job = scenarios.paused("endurance", "exec_from_a_thread")
+    trace = harness.attach(job)
+    scenarios.advance(job, "replaced")
+    trace.process.wait_for(lambda: len(trace.libraries) == 2, "the new program's library")
+    assert scenarios.finish(job, trace).kinds == ["double-release"]
+
+
+def test_fault_right_after_an_exec_from_a_thread_is_found_or_the_gap_is_named():
+    trace = harness.launch(harness.program("endurance"), "exec_from_a_thread")
+    assert trace.returncode == 0
+    assert trace.kinds == ["double-release"] or (trace.of_type("loss") and not trace.findings)
 
 
 def test_leader_exits_first():

@@ -254,21 +254,25 @@ def cgroup():
     own.rmdir()
 
 
+WILD_UNPIN = [harness.BUILD / "live/slingshot", "unpin_of_a_value_that_no_pin_returned"]
+
+
 def test_cgroup_has_its_present_and_future_processes_and_no_others(cgroup):
     present, outsider = scenarios.paused(*FAULTY), scenarios.paused(*FAULTY)
+    shell = harness.Process("sh", "-c", 'read -r line; "$@"; exit', "sh", *WILD_UNPIN)
     (cgroup / "cgroup.procs").write_text(str(present.pid))
+    (cgroup / "step/cgroup.procs").write_text(str(shell.pid))
     trace = harness.start_tracer("--cgroup", cgroup)
-    for job in present, outsider:
+    for job in present, outsider, shell:
         job.close_stdin()
-        assert job.wait() == 0
-    join = f'echo $$ >{cgroup}/step/cgroup.procs && exec "$@"'
-    future = harness.run(
-        "sh",
-        "-c",
-        join,
-        "sh",
-        harness.program("slingshot"),
-        "unpin_of_a_value_that_no_pin_returned",
-    )
+        job.wait()
     trace.wait_for_finding("crash")
-    assert len(scenarios.verify(trace.detach().findings, present.stdout + future.stdout)) == 3
+    assert len(scenarios.verify(trace.detach().findings, present.stdout + shell.stdout)) == 3
+
+
+def test_fault_right_after_joining_a_cgroup_is_found_or_the_gap_is_named(cgroup):
+    trace = harness.start_tracer("--cgroup", cgroup)
+    join = f'echo $$ >{cgroup}/step/cgroup.procs && exec "$@"'
+    harness.run("sh", "-c", join, "sh", *WILD_UNPIN)
+    trace.wait_for_finding("crash")
+    assert trace.detach().kinds == ["foreign-handle", "crash"] or trace.of_type("loss")

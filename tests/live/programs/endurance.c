@@ -170,9 +170,15 @@ SCENARIO(pid_reuse)
 	}
 }
 
+SCENARIO(after_exec)
+{
+	pause_at("replaced");
+	one_fault();
+}
+
 static void *exec_from_here(void *unused)
 {
-	become("one_fault");
+	become("after_exec");
 	return unused;
 }
 
