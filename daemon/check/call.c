@@ -178,7 +178,7 @@ static void finish(struct thread *thread, const struct call_event *event)
 	if (outcome == OUTCOME_FAILURE && !is_routine(event->function, event->ret))
 		remember(&process->failures[process->failure_count++ % RECENT_FAILURES], call,
 			 event);
-	for (size_t i = 0; i < event->function->effects->use_count; i++) {
+	for (size_t i = 0; i < API_MAX_USES; i++) {
 		if (call->used[i])
 			call->used[i]->busy--;
 		handle_drop(call->used[i]);
