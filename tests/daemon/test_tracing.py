@@ -21,13 +21,14 @@ def check_double_free(finding: dict, pid: int | None = None) -> None:
 
 
 def has_breakpoints(pid: int) -> bool:
-    """Whether the stand-in's code in that process differs from its file."""
+    """In cuMemFree. The checkpoint calls are probed in every process, traced or not."""
     maps = Path(f"/proc/{pid}/maps").read_text()
-    start, end, offset, path = re.search(r"(\w+)-(\w+) r-xp (\w+) .* (/.*libcuda.*)", maps).groups()
+    base, path = re.search(r"(\w+)-\w+ r.-p 0+ .* (/.*libcuda.*)", maps).groups()
+    symbol = re.search(r"(\w+) (\w+) T cuMemFree_v2", harness.run("nm", "-DS", path).stdout)
+    address, size = (int(number, 16) for number in symbol.groups())
     with open(f"/proc/{pid}/mem", "rb", 0) as memory, open(path, "rb") as file:
-        memory.seek(int(start, 16))
-        file.seek(int(offset, 16))
-        size = int(end, 16) - int(start, 16)
+        memory.seek(int(base, 16) + address)
+        file.seek(address)
         return memory.read(size) != file.read(size)
 
 
