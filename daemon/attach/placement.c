@@ -31,9 +31,18 @@ static void drop_attachment(struct tracer *tracer, struct process *process, size
 
 void process_unlink_anchored(struct tracer *tracer, struct process *process)
 {
-	for (size_t i = process->attachment_count; i-- > 0;)
-		if (!process->attachments[i].inherited)
+	for (size_t i = process->attachment_count; i-- > 0;) {
+		struct attachment *attachment = &process->attachments[i];
+		struct link *old = attachment->link;
+
+		if (!attachment->inherited) {
 			drop_attachment(tracer, process, i);
+			continue;
+		}
+		/* The threads that are left may have only inherited events. */
+		attachment->link = link_adopt(tracer->links, old, process->pid);
+		link_close(tracer->links, old);
+	}
 	process->has_gate = false;
 }
 

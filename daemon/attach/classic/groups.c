@@ -186,19 +186,44 @@ static struct group *find_group(struct groups *groups, const struct group_reques
 	return found;
 }
 
+static void keep_member(struct group_link *link, int32_t tid, int fd)
+{
+	link->members =
+		array_grow(link->members, link->count, &link->capacity, sizeof(*link->members));
+	link->members[link->count++] = (struct member){ tid, fd };
+}
+
+/*
+ * The scheduler swaps the events of two tasks if one has inherited all of the other's. A swapped
+ * event counts for the wrong task, and ends with it. One event that is not inherited prevents that.
+ */
+static void prevent_swaps(struct group_link *link, int32_t tid)
+{
+	struct perf_event_attr attributes = { .type = PERF_TYPE_SOFTWARE,
+					      .size = sizeof(attributes),
+					      .config = PERF_COUNT_SW_DUMMY,
+					      .disabled = 1 };
+	int fd = syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+
+	if (fd >= 0)
+		keep_member(link, tid, fd);
+}
+
 static int add_member(struct group_link *link, int32_t tid)
 {
+	bool inherit = link->group->request.inherit && tid > 0;
+
 	for (size_t i = 0; i < link->count; i++) {
 		if (link->members[i].tid == tid)
 			return 0;
 	}
-	int fd = open_event(link->group, tid, link->group->request.inherit && tid > 0);
+	int fd = open_event(link->group, tid, inherit);
 
 	if (fd < 0)
 		return fd;
-	link->members =
-		array_grow(link->members, link->count, &link->capacity, sizeof(*link->members));
-	link->members[link->count++] = (struct member){ tid, fd };
+	keep_member(link, tid, fd);
+	if (inherit)
+		prevent_swaps(link, tid);
 	return 0;
 }
 
@@ -274,10 +299,7 @@ static void join(void *link)
 	add_process(link);
 }
 
-/*
- * An heir needs events of its own: the inherited ones end with the parent's link, and the scheduler
- * may swap them between related tasks, after which they count for the wrong one.
- */
+/* An heir needs events of its own, since the inherited ones end with the parent's link. */
 struct group_link *groups_adopt(struct groups *groups, const struct group_link *parent, int32_t pid)
 {
 	struct group_link *link = link_new(parent->group, pid);
