@@ -216,9 +216,10 @@ void checkpoint_call(struct process *caller, const struct event *event)
 static bool awaits_result(const struct process *process)
 {
 	const struct checkpoint_state *state = &process->checkpoint;
+	const struct milestone *action = checkpoint_latest(process, MILESTONE_ACTION);
 
 	return state->acting && !state->action_reported && state->held.count &&
-	       !state->restore_judged;
+	       !state->restore_judged && action && toggle_resumes(process, action);
 }
 
 bool checkpoint_wants_tick(const struct process *process)
@@ -231,7 +232,7 @@ void checkpoint_tick(struct process *process, uint64_t now)
 	struct checkpoint_state *state = &process->checkpoint;
 	const struct milestone *action = checkpoint_latest(process, MILESTONE_ACTION);
 
-	if (awaits_result(process) && action && now - VERDICT_PATIENCE >= action->mark.time)
+	if (action && awaits_result(process) && now - VERDICT_PATIENCE >= action->mark.time)
 		state->action_reported = toggle_judge_unsafe(process, action);
 	if (state->hangs && now >= state->hangs_since + DUMP_PATIENCE) {
 		toggle_report_hang(process);

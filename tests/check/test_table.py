@@ -43,8 +43,8 @@ def compile_c(source: str, *flags, output: Path | None = None) -> str:
 def prototypes(cuda_toolkit) -> dict[str, list[tuple[str, str]]]:
     """Each exported name's parameters as (type, name): old variants, then today's."""
     found = {}
-    for defines in (["-D__CUDA_API_VERSION_INTERNAL"], ["-DCUDA_API_PER_THREAD_DEFAULT_STREAM"], []):
-        text = compile_c("#include <cuda.h>", f"-I{cuda_toolkit.include}", *defines)
+    for define in ("__CUDA_API_VERSION_INTERNAL", "CUDA_API_PER_THREAD_DEFAULT_STREAM", "NDEBUG"):
+        text = compile_c("#include <cuda.h>", f"-I{cuda_toolkit.include}", f"-D{define}")
         for name, parameters in re.findall(r"CUresult\s+(cu\w+)\s*\(([^()]*)\)\s*;", text):
             pairs = [re.fullmatch(r"\s*(.*?)\s*(\w+)\s*", p, re.S) for p in parameters.split(",")]
             found[name] = [(pair[1], pair[2]) for pair in pairs if pair[1]]
@@ -92,7 +92,8 @@ def mismatches(row: dict, parameters: list[tuple[str, str]], current: bool):
         is_field = arg["name"] in FIELDS or (arg["offsets"] and name != arg["name"])
         if is_field:
             continue
-        if name != arg["name"] and (current or not name.lower().startswith(arg["name"].lower()[:4])):
+        renamed = not current and name.lower().startswith(arg["name"].lower()[:4])
+        if name != arg["name"] and not renamed:
             yield f"{arg['name']} is {name}"
         if arg["output"] and not kind.endswith("*"):
             yield f"{name} is no pointer"
@@ -107,9 +108,9 @@ def test_arguments_match_cuda_h(libcuda_595, prototypes):
     exports = exports_of(libcuda_595)
     rows = [row for row in coverage_page.table(*exports) if row["symbol"] in prototypes]
     problems = [
-        f"{row['symbol']}: {problem}"
-        for row in rows
-        for problem in mismatches(row, prototypes[row["symbol"]], f"{row['symbol']}_v2" not in exports)
+        f"{symbol}: {problem}"
+        for symbol, row in ((row["symbol"], row) for row in rows)
+        for problem in mismatches(row, prototypes[symbol], f"{symbol}_v2" not in exports)
     ]
     assert len(rows) > 300
     assert problems == []
@@ -159,7 +160,8 @@ def test_libfabric_slots(tmp_path):
     rows = [row for row in coverage_page.table() if row["table"]]
     expressions, expected = [], []
     for row in rows:
-        body = re.search(rf"\b{row['name']}\s*\(struct (\w+) \*(\w+)[^{{;]*\{{(.*?)\n\}}", text, re.S)
+        definition = rf"\b{row['name']}\s*\(struct (\w+) \*(\w+)[^{{;]*\{{(.*?)\n\}}"
+        body = re.search(definition, text, re.S)
         if row["name"] in ("fi_setname", "fi_getname"):
             owner, path, slot = "fid_ep", "cm", row["name"][3:]
         else:
@@ -167,7 +169,8 @@ def test_libfabric_slots(tmp_path):
             path, slot = re.findall(rf"{body[2]}->([\w.]+)->(\w+)\(", body[3])[-1]
         table = f"__typeof__(*((struct {owner} *)0)->{path})"
         expressions += [f"offsetof(struct {owner}, {path})", f"offsetof({table}, {slot}) / 8 - 1"]
-        expressions += [f"sizeof({table}) >= {row['sizes'][0]} && sizeof({table}) <= {row['sizes'][1]}"]
+        least, most = row["sizes"]
+        expressions += [f"sizeof({table}) >= {least} && sizeof({table}) <= {most}"]
         expected += [(row["name"], value) for value in (row["table"], row["slot"], 1)]
     actual = numbers_from_c(tmp_path, includes, expressions)
     assert len(rows) > 60

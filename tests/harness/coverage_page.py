@@ -38,7 +38,9 @@ LEFT_OUT = {
     ],
     "A resource descriptor has no release": ["cuDevResourceGenerateDesc"],
     "It maps tiles of a sparse array, which have no handle or address": ["cuMemMapArrayAsync"],
-    "It gives a dma-buf descriptor, which is closed with `close`": ["cuMemGetHandleForAddressRange"],
+    "It gives a dma-buf descriptor, which is closed with `close`": [
+        "cuMemGetHandleForAddressRange",
+    ],
     "It loads the code of a function that exists already": ["cuFuncLoad"],
     "It returns a handle that exists already": [
         "cuStreamGetCtx",
