@@ -209,7 +209,7 @@ SCENARIO(fabric_reopened_after_a_failed_domain)
 	struct fi_info *impossible = fi_dupinfo(info);
 
 	impossible->ep_attr->max_msg_size = impossible->tx_attr->inject_size = 1UL << 40;
-	for (int round = 0; fabric != earlier; round++) {
+	for (int round = 0; !earlier || fabric != earlier; round++) {
 		CHECK(round < 100);
 		FAILS(fi_domain(fabric, impossible, &domain, NULL));
 		earlier = fabric;
