@@ -65,6 +65,8 @@ struct process *follow_adopt(struct tracer *tracer, int32_t pid, bool from_start
 	process->attached_late = !complete;
 	process_announce(tracer, process, EVENT_PROCESS, complete, 0);
 	process->unconfirmed = process_sync(tracer, process) && complete;
+	/* One that ended while we looked may have had a library after all. */
+	process->unconfirmed |= complete && !from_start && !procfs_live_thread(pid, 0);
 	if (!process->has_gate)
 		process_expect_loader(tracer, process);
 	return process;

@@ -30,7 +30,8 @@ struct process {
 	uint64_t started;     /* as the probes' process_state had it when we last looked */
 	uint64_t blind_until; /* calls from before this came through links that were not whole */
 	uint64_t library_blind_until[LIBRARY_COUNT];
-	uint64_t gated_at; /* a child from before this has not inherited all its gates */
+	uint64_t linked_late_at; /* if not 0, only a hold from before this ends `unconfirmed` */
+	uint64_t gated_at;       /* a child from before this has not inherited all its gates */
 	struct identity identity;
 	struct space *space;
 	struct region *regions;

@@ -84,7 +84,19 @@ static void forget_program(struct tracer *tracer, struct process *process, bool 
 		space_free(process->space);
 	process->space = space_new(tracer->modules, process->pid);
 	process->crashed = false;
+	process->linked_late_at = 0;
 	process->unconfirmed = false;
+}
+
+/* After an exec that may have had no gate, so that the program can be anywhere by now. */
+static void catch_up_ungated(struct tracer *tracer, struct process *process)
+{
+	links_settle(tracer->links);
+	process->unconfirmed = process_sync(tracer, process);
+	if (process->unconfirmed)
+		process->linked_late_at = tracer_now(tracer);
+	else if (!procfs_live_thread(process->pid, 0))
+		lifecycle_ran_first(tracer, process);
 }
 
 void lifecycle_exec(struct tracer *tracer, const struct birth_record *record)
@@ -92,6 +104,8 @@ void lifecycle_exec(struct tracer *tracer, const struct birth_record *record)
 	const struct record_header *header = &record->header;
 	struct process *process = process_find(tracer, header->pid);
 	bool is_new = !process || header->flags & RECORD_ADOPTED;
+	/* A privileged exec ends every perf event of the task, and so its gates. */
+	bool links_lost = header->flags & (RECORD_ANCHOR_LOST | RECORD_PRIVILEGED);
 	struct process_state state;
 
 	if (process && process->since > header->time)
@@ -100,7 +114,7 @@ void lifecycle_exec(struct tracer *tracer, const struct birth_record *record)
 		process = begin_process(tracer, header);
 	if (!process)
 		return;
-	forget_program(tracer, process, header->flags & RECORD_ANCHOR_LOST);
+	forget_program(tracer, process, links_lost);
 	process->started = header->time;
 	if (process_state_get(tracer, process->pid, &state) && state.started <= process->started)
 		identity_read(&process->identity, process->pid);
@@ -108,8 +122,10 @@ void lifecycle_exec(struct tracer *tracer, const struct birth_record *record)
 	process->identity.uid = record->uid;
 	process->identity.privileged = header->flags & RECORD_PRIVILEGED;
 	process_announce(tracer, process, is_new ? EVENT_PROCESS : EVENT_EXEC, true, header->time);
-	/* Unheld, it may be at the gate by now, and then the gate's record settles the matter. */
-	process->unconfirmed = process_sync(tracer, process);
+	if ((is_new || links_lost) && !tracer->programs.shared->all_flags)
+		catch_up_ungated(tracer, process);
+	else /* It may be at the gate by now, and then the gate's record settles the matter. */
+		process->unconfirmed = process_sync(tracer, process);
 }
 
 void lifecycle_hold(struct tracer *tracer, const struct hold_record *record)
@@ -129,6 +145,10 @@ void lifecycle_hold(struct tracer *tracer, const struct hold_record *record)
 	}
 	linked = !(header->flags & RECORD_AT_BIRTH) && process_sync(tracer, process);
 	in_time = tracer_release(tracer, header, record->ticket);
+	if (process->unconfirmed && process->linked_late_at &&
+	    header->time > process->linked_late_at)
+		in_time = false;
+	process->linked_late_at = 0;
 	if (in_time)
 		process->unconfirmed = false;
 	else if (linked || process->unconfirmed || !procfs_live_thread(process->pid, 0))
