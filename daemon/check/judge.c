@@ -223,6 +223,9 @@ void judge_overruled(struct process *process, const struct verdict *verdict)
 
 	switch (verdict->cause) {
 	case CAUSE_MAYBE_RESET:
+		/* The call may have named a newer handle, which was made unseen. */
+		if (process->unseen_at[handle->type] >= process->last_reset.serial)
+			break;
 		handle->flags |= HANDLE_SURVIVED;
 		process->has_survivors = true;
 		break;
