@@ -145,6 +145,11 @@ static bool check_process(int32_t pid)
 
 	if (debugger < 0)
 		return report(BLOCKED, "no process has PID %d: look it up with pgrep", pid);
+	if (procfs_wants_shadow_stack(pid))
+		return report(BLOCKED,
+			      "process %d uses a hardware shadow stack, which probes can break: "
+			      "start it without SHSTK in GLIBC_TUNABLES",
+			      pid);
 	if (!procfs_code_map(procfs_live_thread(pid, 0), &map))
 		return report(BLOCKED,
 			      "the memory of process %d cannot be read, since it has ended or is "

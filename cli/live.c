@@ -84,6 +84,10 @@ static void explain_pid(int32_t pid, int error)
 		say("no running program has PID %d: look it up with pgrep, on the node and in the "
 		    "container where you run this",
 		    pid);
+	else if (error == -EOPNOTSUPP)
+		say("process %d uses a hardware shadow stack, which probes can break: start it "
+		    "without SHSTK in GLIBC_TUNABLES",
+		    pid);
 	else
 		say("cannot trace process %d (%s): run `gpuhandle-trace doctor -p %d`", pid,
 		    strerror(-error), pid);

@@ -83,8 +83,7 @@ static void explain_restored(struct tracer *tracer, const struct process *proces
 
 	tracer_emit(tracer, &event);
 	say("process %d was restored by CRIU, and its calls since then are unknown. So are its "
-	    "handles "
-	    "and CUDA state from before the dump, unless --restored-from names "
+	    "handles and CUDA state from before the dump, unless --restored-from names "
 	    "its " STATE_FILE_NAME,
 	    process->pid);
 }
@@ -110,6 +109,10 @@ int follow_one(struct tracer *tracer, int32_t pid, unsigned flags)
 					tracer_now(tracer) };
 	if (!state.anchor)
 		return -ESRCH;
+	/* A kernel may emulate a probed call without pushing to the shadow stack, which is fatal.
+	 */
+	if (procfs_wants_shadow_stack(state.anchor))
+		return -EOPNOTSUPP;
 	if (process)
 		lifecycle_end(tracer, process, 0);
 	error = process_state_set(tracer, pid, &state);

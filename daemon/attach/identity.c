@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define ENVIRONMENT_LIMIT (2 << 20)
 #define CGROUPS_LIMIT     65536
 #define CONTAINER_ID_SIZE 64
 #define SHORT_ID_SIZE     12

@@ -109,6 +109,28 @@ int64_t procfs_status_number(int32_t pid, const char *field)
 	return number;
 }
 
+static bool line_has(const char *line, const char *word)
+{
+	return line && memmem(line, strcspn(line, "\n"), word, strlen(word));
+}
+
+bool procfs_wants_shadow_stack(int32_t task)
+{
+	static const char tunables[] = "GLIBC_TUNABLES=";
+	size_t size = 0;
+	char *status = procfs_read(task, "status", STATUS_LIMIT, NULL);
+	char *variables = procfs_read(task, "environ", ENVIRONMENT_LIMIT, &size);
+	const char *setting =
+		variables ? memmem(variables, size, tunables, strlen(tunables)) : NULL;
+	const char *features = status ? strstr(status, "\nx86_Thread_features:") : NULL;
+	bool wants = line_has(features ? features + 1 : NULL, "shstk") ||
+		     line_has(setting, "=SHSTK") || line_has(setting, ",SHSTK");
+
+	free(status);
+	free(variables);
+	return wants;
+}
+
 struct thread_search {
 	int32_t except;
 	int32_t found;

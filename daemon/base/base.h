@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(n)    __attribute__((format(printf, (n), (n) + 1)))
@@ -30,6 +31,12 @@ NEVER_NULL void *array_grow(void *array, size_t count, size_t *capacity, size_t 
  * overrides and bytes that are not UTF-8 become \xNN. The caller frees it.
  */
 NEVER_NULL char *printable(const char *text);
+
+/* Either may be NULL, which equals only NULL. */
+static inline bool same_string(const char *a, const char *b)
+{
+	return a == b || (a && b && strcmp(a, b) == 0);
+}
 
 /* The length of the well-formed UTF-8 character at `text`, or 0 if there is none. */
 size_t utf8_length(const char *text);

@@ -105,7 +105,7 @@ static const char *read_host(struct record_decoder *decoder, struct json *line)
 {
 	const char *host = json_string(&decoder->parser, json_take(line, "host"));
 
-	if (host && !same_host(host, decoder->last_host)) {
+	if (host && !same_string(host, decoder->last_host)) {
 		free(decoder->last_host);
 		decoder->last_host = must_strdup(host);
 	}

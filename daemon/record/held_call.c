@@ -48,7 +48,7 @@ bool held_call_ends_with(const struct held_call *call, const struct event *event
 
 	return call->held && event->type == EVENT_RETURN && event->tid == entry->tid &&
 	       event->pid == entry->pid && event->call.function == entry->call.function &&
-	       event->call.inner == entry->call.inner && same_host(event->host, entry->host);
+	       event->call.inner == entry->call.inner && same_string(event->host, entry->host);
 }
 
 struct event held_call_joined(const struct held_call *call, const struct event *end)
@@ -69,9 +69,4 @@ uint32_t call_input_mask(const struct api_function *function)
 		if (!(function->args[i].flags & ARG_OUTPUT))
 			mask |= 1U << i;
 	return mask;
-}
-
-bool same_host(const char *one, const char *other)
-{
-	return one == other || (one && other && strcmp(one, other) == 0);
 }

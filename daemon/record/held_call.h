@@ -22,5 +22,3 @@ struct event held_call_joined(const struct held_call *call, const struct event *
 
 /* A bit for each argument that is known at the entry. */
 uint32_t call_input_mask(const struct api_function *function);
-/* Either may be NULL, for unknown. */
-bool same_host(const char *one, const char *other);

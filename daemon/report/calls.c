@@ -168,7 +168,7 @@ static void end_calls(struct call_log *log, const struct event *event)
 	for (size_t i = 0; i < log->count;) {
 		const struct event *entry = &log->open[i].call.entry;
 
-		if (entry->pid == event->pid && same_host(entry->host, event->host) &&
+		if (entry->pid == event->pid && same_string(entry->host, event->host) &&
 		    (event->type != EVENT_THREAD_EXIT || entry->tid == event->tid))
 			give_up(log, i);
 		else

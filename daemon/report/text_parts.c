@@ -195,7 +195,7 @@ static void put_step_actor(struct buffer *out, const struct actor *actor,
 			   const struct actor *viewer)
 {
 	bool elsewhere = actor->pid && (!viewer || actor->pid != viewer->pid ||
-					!same_host(actor->host, viewer->host));
+					!same_string(actor->host, viewer->host));
 
 	if (actor->tid || elsewhere)
 		buffer_puts(out, " by ");

@@ -128,7 +128,7 @@ static int likeness(const struct old_process *old, const struct actor *new)
 		return 0;
 	return 1 + 16 * old->made_calls + 8 * ranked +
 	       4 * (old->comm && process->comm && strcmp(old->comm, process->comm) == 0) +
-	       2 * (old->pid == new->pid) + same_host(old->host, new->host);
+	       2 * (old->pid == new->pid) + same_string(old->host, new->host);
 }
 
 static struct old_process *best_match(struct restored *restored, struct checker *checker,

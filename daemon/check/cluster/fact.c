@@ -3,14 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool same_label(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 static const char *replace_text(const char *old, const char *new)
 {
-	if (same_label(old, new))
+	if (same_string(old, new))
 		return old;
 	free((char *)old);
 	return new ? must_strdup(new) : NULL;

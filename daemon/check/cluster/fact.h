@@ -58,8 +58,6 @@ struct fact_sink {
 	void *context;
 };
 
-/* Either may be NULL. */
-bool same_label(const char *a, const char *b);
 /* Gives `identity` its own copies of the strings. A zeroed `new` frees them. */
 void identity_replace(struct process_event *identity, const struct process_event *new);
 

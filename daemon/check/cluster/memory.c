@@ -56,8 +56,8 @@ static void unlist(struct correlator *correlator, struct peer *peer)
 static bool met_again(const struct peer *peer, const struct fact *fact)
 {
 	return !fact->actor.process.complete && fact->type != FACT_RESTORED && peer->was_blind &&
-	       same_label(peer->identity.job, fact->actor.process.job) &&
-	       same_label(peer->identity.comm, fact->actor.process.comm);
+	       same_string(peer->identity.job, fact->actor.process.job) &&
+	       same_string(peer->identity.comm, fact->actor.process.comm);
 }
 
 struct peer *peer_get(struct correlator *correlator, struct node *node, const struct fact *fact)

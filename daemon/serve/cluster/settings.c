@@ -90,7 +90,7 @@ const char *cluster_settings_set(struct cluster_settings *settings, const char *
 bool cluster_settings_equal(const struct cluster_settings *a, const struct cluster_settings *b)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		if (!same_label(*text_at(a, i), *text_at(b, i)))
+		if (!same_string(*text_at(a, i), *text_at(b, i)))
 			return false;
 	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		if (*number_at(a, i) != *number_at(b, i))

@@ -157,16 +157,11 @@ int http_settings_load(const struct http_options *options, struct http_settings 
 	return -EINVAL;
 }
 
-static bool same_file(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 bool http_settings_equal(const struct http_settings *a, const struct http_settings *b)
 {
 	return memcmp(&a->address.v6, &b->address.v6, sizeof(a->address.v6)) == 0 &&
-	       same_file(a->token, b->token) && same_file(a->certificate, b->certificate) &&
-	       same_file(a->key, b->key);
+	       same_string(a->token, b->token) && same_string(a->certificate, b->certificate) &&
+	       same_string(a->key, b->key);
 }
 
 void http_settings_free(struct http_settings *settings)
