@@ -142,7 +142,9 @@ def test_overflow_is_reported_and_detection_resumes(how, tmp_path):
     assert harness.replay(recording).findings == trace.findings
 
 
-@pytest.mark.parametrize("scenario", ["thread_storm", "process_storm", "pid_reuse"])
+@pytest.mark.parametrize(
+    "scenario", ["thread_storm", "process_storm", "pid_reuse", "exec_from_a_thread"]
+)
 def test_fault_is_still_found(scenario):
     assert set(scenarios.launched("endurance", scenario).kinds) == {"double-release"}
 
@@ -154,12 +156,6 @@ def test_tracing_goes_on_after_an_exec_from_a_thread():
     scenarios.advance(job, "replaced")
     trace.process.wait_for(lambda: len(trace.libraries) == 2, "the new program's library")
     assert scenarios.finish(job, trace).kinds == ["double-release"]
-
-
-def test_fault_right_after_an_exec_from_a_thread_is_found_or_the_gap_is_named():
-    trace = harness.launch(harness.program("endurance"), "exec_from_a_thread")
-    assert trace.returncode == 0
-    assert trace.kinds == ["double-release"] or (trace.of_type("loss") and not trace.findings)
 
 
 def test_leader_exits_first():
