@@ -4,11 +4,6 @@
 #include <string.h>
 #include <utlist.h>
 
-static bool same_name(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 static struct host *real_host(struct checker *checker, struct host *host)
 {
 	size_t length = host->name ? strlen(host->name) : 0;
@@ -30,13 +25,13 @@ struct host *host_named(struct checker *checker, const char *name)
 	struct host *host;
 	uint32_t hash;
 
-	if (checker->last_process && same_name(checker->last_process->host->name, name))
+	if (checker->last_process && same_string(checker->last_process->host->name, name))
 		return checker->last_process->host;
 	hash = index_hash(name ? hash_bytes(0, name, strlen(name)) : 0);
 	INDEX_FOREACH(slot, &checker->host_index, hash)
 	{
 		host = slot->item;
-		if (same_name(host->name, name))
+		if (same_string(host->name, name))
 			return host;
 	}
 	host = must_calloc(1, sizeof(*host));

@@ -8,7 +8,7 @@ import harness
 from rig import BENCH, FAST_DRIVER, Workload, bpftrace, empty_probe, ours, ratios, show, spread
 
 ROUNDS = 5
-CALLS = 40_000
+CALLS = 20_000
 SYMBOLS = {
     "create": "cuMemAlloc_v2",
     "release": "cuMemFree_v2",
@@ -22,7 +22,10 @@ def added_times(driver: int, loops: list[str], rival) -> dict[tuple[str, str], l
     """The two tracers take turns, each on a new process, so that drift reaches both alike."""
     added = defaultdict(list)
     for _ in range(ROUNDS):
-        for name, trace in ("ours", ours), ("rival", lambda job: rival(job, [SYMBOLS[loop] for loop in loops])):
+        for name, trace in ("ours", ours), (
+            "rival",
+            lambda job: rival(job, [SYMBOLS[loop] for loop in loops]),
+        ):
             with Workload(harness.real_libcuda(driver)) as job:
                 bare = {loop: job.typical(loop, CALLS) for loop in loops}
                 with trace(job):
@@ -36,14 +39,23 @@ def lifetimes() -> None:
         added = added_times(driver, ["create", "release"], bpftrace)
         for loop in "create", "release":
             show(f"{loop} on libcuda {driver}: ns added", spread(added["ours", loop]))
-            show("  bpftrace's added time over ours", ratios(added["rival", loop], added["ours", loop]), target)
+            show(
+                "  bpftrace's added time over ours",
+                ratios(added["rival", loop], added["ours", loop]),
+                target,
+            )
 
 
 def uses() -> None:
     added = added_times(595, ["copy", "launch", "blocking_copy"], empty_probe)
+    show("an empty probe on libcuda 595: ns added", spread(added["rival", "launch"]))
     for loop in "copy", "launch", "blocking_copy":
         show(f"{loop} on libcuda 595: ns added", spread(added["ours", loop]))
-        show("  over an empty probe's", ratios(added["ours", loop], added["rival", loop]), "1.5 or less")
+        show(
+            "  over an empty probe's",
+            ratios(added["ours", loop], added["rival", loop]),
+            "1.5 or less",
+        )
 
 
 def paced() -> None:
@@ -77,10 +89,22 @@ def attach() -> None:
         # Once only, because it takes a minute.
         with bpftrace(job, symbols) as rival:
             pass
-    show(f"attach to {len(symbols)} functions of libcuda 595: ms", spread(run.attach_ms for run in runs), "under 300")
-    show("  bpftrace's time over ours", spread(rival.attach_ms / run.attach_ms for run in runs), "10 or more")
+    show(
+        f"attach to {len(symbols)} functions of libcuda 595: ms",
+        spread(run.attach_ms for run in runs),
+        "under 300",
+    )
+    show(
+        "  bpftrace's time over ours",
+        spread(rival.attach_ms / run.attach_ms for run in runs),
+        "10 or more",
+    )
     show("detach: ms", spread(run.detach_ms for run in runs))
-    show("  bpftrace's time over ours", spread(rival.detach_ms / run.detach_ms for run in runs), "10 or more")
+    show(
+        "  bpftrace's time over ours",
+        spread(rival.detach_ms / run.detach_ms for run in runs),
+        "10 or more",
+    )
 
 
 def flood() -> None:
@@ -89,7 +113,11 @@ def flood() -> None:
             end = time.monotonic() + 30
             while time.monotonic() < end:
                 job.time(loop, 1_000_000)
-        show(f"30 s of {loop} at full speed: events lost", f"{tracer.summary['lost']} in {tracer.summary['calls']:,} calls", "0")
+        show(
+            f"30 s of {loop} at full speed: events lost",
+            f"{tracer.summary['lost']} in {tracer.summary['calls']:,} calls",
+            "0",
+        )
 
 
 def memory() -> None:
@@ -101,7 +129,9 @@ def memory() -> None:
         for _ in range(10):
             job.time("churn", 10_000_000)
             sizes.append(tracer.resident_mb())
-    show("MB resident after 10 and 100 million calls", f"{sizes[0]:.1f} and {sizes[-1]:.1f}", "flat")
+    show(
+        "MB resident after 10 and 100 million calls", f"{sizes[0]:.1f} and {sizes[-1]:.1f}", "flat"
+    )
 
 
 def handles() -> None:

@@ -19,7 +19,9 @@ JOB_CPU, TRACER_CPU = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
 def start(command: list, cpu: int, **options) -> subprocess.Popen:
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(["taskset", "-c", str(cpu), *map(str, command)], text=True, **pipes, **options)
+    return subprocess.Popen(
+        ["taskset", "-c", str(cpu), *map(str, command)], text=True, **pipes, **options
+    )
 
 
 class Workload:
@@ -58,7 +60,11 @@ class Tracer:
 
     def kernel_mb(self) -> float:
         """Its BPF maps and programs. The ring buffer counts here and as resident."""
-        lines = (line for fd in Path(f"/proc/{self.process.pid}/fdinfo").iterdir() for line in fd.read_text().splitlines())
+        lines = (
+            line
+            for fd in Path(f"/proc/{self.process.pid}/fdinfo").iterdir()
+            for line in fd.read_text().splitlines()
+        )
         return sum(int(line.split()[1]) for line in lines if line.startswith("memlock:")) / 1e6
 
     def stop(self) -> None:
@@ -82,7 +88,11 @@ def running(tracer: Tracer) -> Iterator[Tracer]:
 
 def ours(*jobs: Workload):
     pids = ",".join(str(job.pid) for job in jobs)
-    return running(Tracer([harness.TRACER, "--json", "-o", "/dev/stdout", "-p", pids], "gpuhandle-trace: tracing"))
+    return running(
+        Tracer(
+            [harness.TRACER, "--json", "-o", "/dev/stdout", "-p", pids], "gpuhandle-trace: tracing"
+        )
+    )
 
 
 def empty_probe(job: Workload, symbols: Iterable[str]):
@@ -91,7 +101,10 @@ def empty_probe(job: Workload, symbols: Iterable[str]):
 
 def bpftrace(job: Workload, symbols: list[str]):
     """The one-liner that people write: the stack at each entry, and each result."""
-    entries, returns = (",".join(f"{kind}:{job.library}:{name}" for name in symbols) for kind in ("uprobe", "uretprobe"))
+    entries, returns = (
+        ",".join(f"{kind}:{job.library}:{name}" for name in symbols)
+        for kind in ("uprobe", "uretprobe")
+    )
     # BEGIN runs before the probes are attached, and an interval only after.
     script = f'{entries} {{ @[ustack] = count(); }} {returns} {{ @r[retval] = count(); }} interval:ms:10 {{ if (!@said) {{ @said = 1; printf("ready\\n"); }} }}'
     limits = {"BPFTRACE_MAX_PROBES": "4096", "BPFTRACE_MAX_BPF_PROGS": "4096"}

@@ -35,9 +35,13 @@ def program(name: str) -> Callable[[], None]:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in probes.MEASURES} | {name: program(name) for name in PROGRAMS}
+    measures = {measure.__name__: measure for measure in probes.MEASURES} | {
+        name: program(name) for name in PROGRAMS
+    }
     if unknown := set(sys.argv[1:]) - set(measures):
-        sys.exit(f"no measure is called {', '.join(sorted(unknown))}; choose from {' '.join(measures)}")
+        sys.exit(
+            f"no measure is called {', '.join(sorted(unknown))}; choose from {' '.join(measures)}"
+        )
     show("measure", "median (least to most)", "target")
     for name in sys.argv[1:] or measures:
         measures[name]()
