@@ -87,14 +87,51 @@ static bool push_step(struct search *search, const struct node *node,
 	return true;
 }
 
+static bool has_exit_at(const struct plan *plan, size_t count, uint64_t address)
+{
+	for (size_t i = 0; i < count; i++)
+		if (plan->exits[i].address == address)
+			return true;
+	return false;
+}
+
+/*
+ * An error path often ends in a call to a logger. The branch that leads to it has a probe for the
+ * other way already, and if that one sees as much, it spares each failing call a trap.
+ */
+static void add_exits_before_call(struct search *search, const struct node *call,
+				  const struct activation *activation)
+{
+	struct plan *plan = search->plan;
+	size_t first = plan->exit_count, hoisted;
+	bool keep;
+
+	add_exits(search);
+	hoisted = plan->exit_count;
+	if (search->failure || !call->in || call->in->next_in || call->in->from->insn.emulated ||
+	    hoisted != first + 1)
+		return;
+	walk_from(search, call->in->from, activation);
+	keep = !search->failure && plan->exit_count == hoisted + 1 &&
+	       has_exit_at(plan, first, plan->exits[hoisted].address) &&
+	       blindness(search, &plan->exits[hoisted]) <= blindness(search, &plan->exits[first]);
+	if (keep)
+		plan->exits[first] = plan->exits[hoisted];
+	search->failure = NULL;
+	plan->exit_count = hoisted;
+}
+
 /* Goes on from `node` itself, which for a call means the moment before it is made. */
 static void walk_through(struct search *search, const struct node *node,
 			 const struct activation *activation)
 {
 	if (!push_step(search, node, activation))
 		return;
-	if (node->insn.emulated &&
-	    !(node->insn.flow == FLOW_NEXT && path_lacks_index(&search->path))) {
+	if (node->insn.emulated && node->insn.flow == FLOW_CALL && search->path.length > 1 &&
+	    !activation->caller) {
+		add_exits_before_call(search, node, activation);
+	} else if (node->insn.emulated &&
+		   !(node->insn.flow == FLOW_NEXT && path_lacks_index(&search->path))) {
 		add_exits(search);
 	} else {
 		for (const struct edge *edge = node->in; edge; edge = edge->next_in)
@@ -151,6 +188,11 @@ static void walk_from(struct search *search, const struct node *node,
 	if (!is_readable || search->failure)
 		return;
 	stepping_over = worst_blindness(search, first);
+	/* A probe in a logger would slow every function's failures, for outputs that mean nothing.
+	 */
+	if (stepping_over == BLIND_TO_OUTPUTS && plan->exit_count == first + 1 &&
+	    has_exit_at(plan, first, plan->exits[first].address))
+		return;
 	callee.graph = stepping_over ? graph_to_follow(search, node, activation) : NULL;
 	if (!callee.graph)
 		return;
