@@ -2,6 +2,7 @@
 
 #include "attach/classic/groups.h"
 #include "attach/kernel.h"
+#include "base/signals.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -81,10 +82,9 @@ static void *run_closer(void *context)
 static void add_closers(struct links *links)
 {
 	pthread_attr_t attributes;
-	sigset_t all, before;
+	sigset_t before;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	block_signals(&before);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, CLOSER_STACK_SIZE);
 	while (links->closer_count < MAX_CLOSERS && links->closer_count < links->unfinished &&

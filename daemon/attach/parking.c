@@ -1,6 +1,7 @@
 #include "attach/parking.h"
 
 #include "base/clock.h"
+#include "base/signals.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -162,13 +163,12 @@ bool parking_release(struct parking *parking, uint32_t ticket)
 struct parking *parking_new(struct shared *shared)
 {
 	struct parking *parking = must_calloc(1, sizeof(*parking));
-	sigset_t all, before;
+	sigset_t before;
 
 	parking->shared = shared;
 	pthread_mutex_init(&parking->lock, NULL);
 	pthread_cond_init(&parking->changed, NULL);
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	block_signals(&before);
 	parking->has_watcher = !pthread_create(&parking->watcher, NULL, watch, parking);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return parking;

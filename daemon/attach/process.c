@@ -98,6 +98,7 @@ void thread_free(struct tracer *tracer, struct thread *thread)
 {
 	if (tracer->last_thread == thread)
 		tracer->last_thread = NULL;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it loses track of uthash's head */
 	HASH_DEL(tracer->threads, thread);
 	DL_DELETE(thread->process->threads, thread);
 	snapshot_clear(&thread->snapshot);

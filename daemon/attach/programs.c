@@ -11,6 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* The analyzer takes a system header's function to keep no pointer, and so sees a leak in there. */
+#ifdef __clang_analyzer__
+#define bpf_object__destroy_skeleton free
+#endif
 #include "tracer.skel.h"
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list arguments)

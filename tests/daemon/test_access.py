@@ -60,8 +60,15 @@ def test_set_uid_program_is_out_of_sight(watching, cgroup, alice, bob, served, s
     shell = alice.start("sh", "-c", script, cgroup=cgroup)
     trace = alice.trace("--calls", "-p", shell.pid).ready()
     shell.send()
-    advance(shell, "start", "allocated", "end")
-    hidden = watching.wait_for_findings(1)[0]["pid"]
+    advance(shell, "start")
+    hidden = int(harness.run("pgrep", "-P", shell.pid).stdout)
+    # Nothing holds a set-uid exec. The daemon has placed its probes once it knows the new name.
+    as_root = "handles", "-p", hidden, "--json"
+    harness.wait_until(
+        lambda: '"comm":"served"' in harness.tool(*as_root, env=watching.env).stdout, "its probes"
+    )
+    advance(shell, "allocated", "end")
+    assert watching.wait_for_findings(1)[0]["pid"] == hidden
     for user in (alice, bob):
         assert "permission denied" in user.tool("-p", hidden).stderr
     shell.close_stdin()

@@ -1,5 +1,7 @@
 #include "attach/classic/errands.h"
 
+#include "base/signals.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -45,10 +47,9 @@ static void *run_errands(void *context)
 
 static void start(struct errands *errands)
 {
-	sigset_t all, before;
+	sigset_t before;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	block_signals(&before);
 	errands->started = !pthread_create(&errands->thread, NULL, run_errands, errands);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

@@ -1,5 +1,6 @@
 #include "serve/http/http.h"
 
+#include "base/signals.h"
 #include "serve/http/routes.h"
 #include "serve/http/settings.h"
 
@@ -98,7 +99,7 @@ static int start_server(struct http *http)
 	unsigned flags =
 		MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC | (settings->key ? MHD_USE_TLS : 0);
 	struct stat given = { 0 }, left;
-	sigset_t all, before;
+	sigset_t before;
 	int fd;
 
 	if (settings->address.any.sa_family == AF_UNSPEC)
@@ -108,8 +109,7 @@ static int start_server(struct http *http)
 		return fd;
 	fstat(fd, &given);
 	/* The new thread inherits this mask, which leaves every signal to the caller's loop. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	block_signals(&before);
 	http->server =
 		MHD_start_daemon(flags, 0, NULL, NULL, answer, http, MHD_OPTION_LISTEN_SOCKET, fd,
 				 MHD_OPTION_ARRAY, options, MHD_OPTION_END);

@@ -1,6 +1,7 @@
 #include "serve/nats/link.h"
 
 #include "base/clock.h"
+#include "base/signals.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -273,7 +274,7 @@ int uplink_open(const struct link_settings *settings, const struct link_job *job
 		struct uplink **opened)
 {
 	int error = check_files(settings);
-	sigset_t all, before;
+	sigset_t before;
 	struct uplink *link;
 
 	if (error)
@@ -284,9 +285,8 @@ int uplink_open(const struct link_settings *settings, const struct link_job *job
 	link->references = 2;
 	link->retry_ms = FIRST_RETRY_MS;
 	/* The library starts threads too, and none of them may take the daemon's signals. */
-	sigfillset(&all);
 	count_library_users(1);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	block_signals(&before);
 	error = start(link, settings);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (error) {
