@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-PACKAGES := libbpf libelf libdw capstone json-c zlib inih libmicrohttpd libnats
+PACKAGES := libbpf libelf libdw capstone json-c zlib inih libmicrohttpd libnats libcrypto
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes $(WERROR)
 # Expanded on first use, because `make demo` starts before pkg-config is installed.
 PACKAGE_CFLAGS = $(eval PACKAGE_CFLAGS := $$(shell pkg-config --cflags $(PACKAGES)))$(PACKAGE_CFLAGS)

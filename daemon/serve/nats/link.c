@@ -4,6 +4,7 @@
 #include "base/signals.h"
 
 #include <errno.h>
+#include <openssl/crypto.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -34,13 +35,14 @@ struct uplink {
 };
 
 /*
- * The library is the whole process's. Its threads free TLS state in the background, and would crash
- * if OpenSSL's exit handler ran first, so the last user stops them.
+ * The library is the whole process's, so the last user stops it. Its detached threads free their
+ * TLS state even after that, and would crash if OpenSSL's exit handler had run first.
  */
 static void count_library_users(int change)
 {
 	static atomic_int users;
 
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 	if (atomic_fetch_add(&users, change) + change == 0)
 		nats_CloseAndWait(REQUEST_WAIT_MS);
 }
