@@ -12,7 +12,7 @@ deb: all ## make a Debian package in the build folder
 	packaging/deb/build $(BUILD) $(VERSION)
 
 PORTABLE_WRAPPED := getpwuid initgroups iconv_open dlopen
-PORTABLE_LIBS = $(shell pkg-config --static --libs $(filter-out libmicrohttpd libnats,$(PACKAGES)))
+PORTABLE_LIBS = $(shell pkg-config --static --libs $(filter-out libmicrohttpd libnats libcrypto,$(PACKAGES)))
 
 # glibc warns of each function that would need the host's own libraries, so warnings are fatal.
 $(BUILD)/portable/gpuhandle-trace: $(call objects,$(CLI_SOURCES) packaging/portable/host.c) $(ENGINE)
