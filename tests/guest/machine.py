@@ -10,6 +10,7 @@ import lzma
 import os
 import platform
 import re
+import resource
 import shlex
 import shutil
 import socket
@@ -179,7 +180,10 @@ class Guest(contextlib.ExitStack):
             listener.bind(str(self.folder / "files"))
             listener.listen()
             settings = "source=/,cache=always,sandbox=chroot,log_level=err"
-            command = [VIRTIOFSD, f"--fd={listener.fileno()}", "-o", settings]
+            # It keeps open each file that the guest has seen: far more than sudo's soft limit.
+            most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            command = ["prlimit", f"--nofile={most}", VIRTIOFSD]
+            command += [f"--fd={listener.fileno()}", "-o", settings]
             self._start(command, pass_fds=[listener.fileno()])
 
     def _qemu_command(self, kernel: Path) -> list[str]:
