@@ -186,9 +186,3 @@ void tracer_let_go(struct tracer *tracer, int32_t pid)
 	tracer_emit_gap(tracer, pid, "it is no longer traced");
 	process_free(tracer, process);
 }
-
-void tracer_unfollow(struct tracer *tracer, int32_t pid)
-{
-	tracer_let_go(tracer, pid);
-	links_wait(tracer->links);
-}

@@ -85,7 +85,7 @@ int kernel_link_classic(int program, const struct uprobe_batch *batch, size_t in
 	return link;
 }
 
-static int load_empty_program(int attach_type)
+int kernel_load_empty_program(int attach_type)
 {
 	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = attach_type);
 	const struct bpf_insn code[] = {
@@ -104,7 +104,7 @@ bool kernel_has_btf(void)
 
 int kernel_loads_programs(void)
 {
-	int program = load_empty_program(0);
+	int program = kernel_load_empty_program(0);
 
 	if (program < 0)
 		return program;
@@ -122,7 +122,7 @@ bool kernel_has_multi_links(void)
 
 	if (choice && strcmp(choice, "classic") == 0)
 		return false;
-	program = load_empty_program(ATTACH_UPROBE_MULTI);
+	program = kernel_load_empty_program(ATTACH_UPROBE_MULTI);
 	if (program < 0)
 		return false;
 	/* Only a kernel that knows the link gets as far as refusing a folder. */

@@ -16,6 +16,8 @@ struct uprobe_batch {
 };
 
 bool kernel_has_btf(void);
+/* A uprobe program that does nothing: its descriptor, or a negative errno. */
+int kernel_load_empty_program(int attach_type);
 /* 0, or a negative errno: -EPERM without the privilege. */
 int kernel_loads_programs(void);
 /* uprobe_multi links whose PID filter lets all threads through. GPUHANDLE_UPROBES=classic says no.

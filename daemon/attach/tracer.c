@@ -309,11 +309,6 @@ int tracer_fd(const struct tracer *tracer)
 	return tracer->epoll;
 }
 
-bool tracer_follows(const struct tracer *tracer, int32_t pid)
-{
-	return process_find((struct tracer *)tracer, pid) != NULL;
-}
-
 const char *tracer_host(const struct tracer *tracer)
 {
 	return tracer->host;

@@ -58,9 +58,7 @@ enum follow_flag {
 
 /* Follows a process and its future children. The probes are in place on return. */
 int tracer_follow(struct tracer *tracer, int32_t pid, unsigned flags);
-/* Stops following one process, and sends a loss for it. Its breakpoints are gone on return. */
-void tracer_unfollow(struct tracer *tracer, int32_t pid);
-/* The same, but the breakpoints go in the background. */
+/* Stops following one process, and sends a loss for it. Its breakpoints go in the background. */
 void tracer_let_go(struct tracer *tracer, int32_t pid);
 /* Every process, now or later, in this cgroup (version 2) or below it. */
 int tracer_follow_cgroup(struct tracer *tracer, const char *path, unsigned flags);
@@ -75,7 +73,6 @@ int tracer_fd(const struct tracer *tracer);
 /* Sends what has happened, and a tick. Never blocks; returns true if there is more already. */
 bool tracer_poll(struct tracer *tracer);
 
-bool tracer_follows(const struct tracer *tracer, int32_t pid);
 const char *tracer_host(const struct tracer *tracer);
 void tracer_stats(const struct tracer *tracer, struct tracer_stats *stats);
 /* Whether a blocked thread is still inside its last call whose return is unwatched. */

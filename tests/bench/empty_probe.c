@@ -7,7 +7,6 @@
 #include "attach/elf/elf_file.h"
 #include "attach/kernel.h"
 
-#include <bpf/bpf.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,15 +30,6 @@ static void print_if_watched(void *context, const char *name, uint64_t address)
 		puts(name);
 }
 
-static int load_empty_program(void)
-{
-	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = ATTACH_UPROBE_MULTI);
-	const struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV },
-					 { .code = BPF_JMP | BPF_EXIT } };
-
-	return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", code, ARRAY_SIZE(code), &options);
-}
-
 static bool place(struct elf_file *file, const char *symbol, struct uprobe_batch batch)
 {
 	struct planner *planner = planner_new(elf_file_code(file));
@@ -50,7 +40,7 @@ static bool place(struct elf_file *file, const char *symbol, struct uprobe_batch
 	planner_free(planner);
 	batch.offsets = &offset;
 	return plan.entry_count == 1 && elf_file_offset(file, plan.entries[0].address, &offset) &&
-	       kernel_link_multi(load_empty_program(), &batch) >= 0;
+	       kernel_link_multi(kernel_load_empty_program(ATTACH_UPROBE_MULTI), &batch) >= 0;
 }
 
 int main(int argc, char **argv)
